@@ -1,0 +1,219 @@
+"""`analyze`: from a model and the user's options to a report."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import ceil, lcm
+from typing import TYPE_CHECKING
+
+import networkx as nx
+
+from rfgraph import limits
+from rfgraph.engine.fields import Fields
+from rfgraph.errors import LimitError, RFGraphError, no_such
+from rfgraph.graph import Layer, facts_of, layers_of, upstream
+from rfgraph.graph.assume import Assumption
+from rfgraph.graph.steps import Resample, Shape
+from rfgraph.importers import named_shapes, open_recipe, refuse_too_small
+from rfgraph.names import Names
+from rfgraph.report import Input, Report
+from rfgraph.rows import make_rows
+from rfgraph.shapes import InputShapes, ShapeLike, as_shape
+from rfgraph.text import dims
+
+if TYPE_CHECKING:
+    from rfgraph.graph import Graph
+    from rfgraph.importers import ModelLike
+
+
+def analyze(
+    model: ModelLike | Graph,
+    input_shape: InputShapes | None = None,
+    source: str | None = None,
+    *,
+    target: str | None = None,
+    size: ShapeLike | None = None,
+    phase: str = "test",
+    assume: Mapping[str, Assumption] | None = None,
+) -> Report:
+    """The receptive field of every layer.
+
+    model: a path, an `onnx.ModelProto`, or a graph from `load` or `from_layers`.
+    input_shape: a whole shape, or a dict of them by input name. `size` sets only the spatial axes.
+    source: measure from this layer, which becomes the only input. `target`: stop at this layer.
+    phase: which layers of a Caffe net to use, "test" or "train".
+    assume: by operator or layer name, "pointwise", "global" or (kernel, stride, pad), in place of a rule.
+    """
+    graph = _graph(model, None if source is not None else input_shape, phase, assume)
+    roots = {key: key for key in facts_of(graph).inputs}
+    if source is not None:
+        graph, key = _from_source(graph, source, input_shape)
+        roots = {key: source}
+    found = _trace(graph, roots, source is not None)
+    if size is not None:
+        graph = _rebuilt(graph, _sized(graph, found, as_shape(size)))
+        found = _trace(graph, roots, source is not None)
+    layers, outputs = _part(graph, found, source, target)
+    _require_a_window(graph, found)
+    found = _at_ample_size(graph, found)
+    inputs = [
+        Input(roots[key], layers[key].shape or (), tuple(fields.axes), key in facts_of(graph).assumed, fields)
+        for key, fields in found.items()
+        if key in layers
+    ]
+    rows = {each.name: make_rows(each.fields, layers, each.name) for each in inputs}
+    return Report(graph, layers, inputs, rows, outputs, measured_from_layer=source is not None)
+
+
+def _graph(model: ModelLike | Graph, shapes: InputShapes | None, phase: str, assume: Mapping[str, Assumption] | None) -> Graph:
+    if not isinstance(model, nx.DiGraph):
+        recipe = open_recipe(model, phase, assume)
+        return recipe.build(named_shapes(shapes, recipe.model.inputs))
+    if "facts" not in model.graph:
+        raise RFGraphError("the graph must come from rfgraph.load or rfgraph.from_layers")
+    if assume or phase != "test":
+        raise RFGraphError("for a graph, give phase and assume to rfgraph.load")
+    layers = layers_of(model)
+    return _rebuilt(model, named_shapes(shapes, {key: layers[key].shape for key in facts_of(model).inputs}))
+
+
+def _rebuilt(graph: Graph, shapes: Mapping[str, Shape | None]) -> Graph:
+    rebuild = facts_of(graph).rebuild
+    return rebuild(shapes) if shapes and rebuild else graph
+
+
+def _from_source(graph: Graph, source: str, input_shape: InputShapes | None) -> tuple[Graph, str]:
+    layer = _find(graph, source)
+    if isinstance(input_shape, Mapping):  # it may size the model's own inputs too
+        inputs = {key: layers_of(graph)[key].shape for key in facts_of(graph).inputs}
+        given = named_shapes({layer.key if name == source else name or layer.key: shape for name, shape in input_shape.items()}, inputs | {layer.key: layer.shape})
+    else:
+        given = named_shapes(input_shape, {layer.key: layer.shape})
+    unsized: dict[str, Shape | None] = {layer.key: None} if layer.shape is None else {}
+    return _rebuilt(graph, unsized | given), layer.key
+
+
+def _find(graph: Graph, name: str) -> Layer:
+    try:
+        return Names(layers_of(graph)).find(name)
+    except RFGraphError:
+        refuse_too_small(graph)
+        for misfit, error in facts_of(graph).misfits[:1]:
+            raise RFGraphError(f"no layer named '{name}' comes before '{misfit}', which does not fit: {error}") from None
+        raise
+
+
+def _trace(graph: Graph, roots: Mapping[str, str], from_layer: bool) -> dict[str, Fields]:
+    layers, facts = layers_of(graph), facts_of(graph)
+    found = {}
+    try:
+        for key in roots:
+            if key not in layers:
+                refuse_too_small(graph)
+                raise no_such("layer", roots[key], layers)
+            found[key] = Fields.trace(layers, key)
+            limits.require(sum(len(each.separate.states) for each in found.values()), limits.ROWS, "the number of rows")
+        if not any(fields.axes for fields in found.values()):
+            key = next(iter(roots))
+            if axes := _inherited_axes(layers, facts.inputs, key) if from_layer else _usual_axes(graph, found[key]):
+                found[key] = Fields.trace(layers, key, axes)
+    except LimitError as error:
+        raise LimitError(f"{facts.title}: {error}") from None
+    return found
+
+
+def _inherited_axes(layers: dict[str, Layer], inputs: list[str], key: str) -> list[int]:
+    """Nothing slides after this layer, so its spatial axes are where those of the inputs have come to lie."""
+    before = upstream(layers, [key])
+    traced = [Fields.trace(before, root) for root in inputs if root in before]
+    lying = {dim for each in traced for trail in each.trails(key) if trail.reach for dim in trail.reach.whole_dims}
+    return sorted(lying or range(2, len(layers[key].shape or ())))
+
+
+def _usual_axes(graph: Graph, fields: Fields) -> list[int]:
+    """The windows are out of sight: behind a layer that cannot be followed or does not fit, or all global."""
+    hidden = facts_of(graph).misfits or any(layer.status or layer.kind in ("Conv", "Pool", "Resample") for layer in fields.layers.values())
+    rank = len(fields.root.shape or ())
+    return list(range(min(2, max(rank - 1, 0)), rank)) if hidden else []
+
+
+def _require_a_window(graph: Graph, found: Mapping[str, Fields]) -> None:
+    if not any(fields.axes or fields.root.kind != "Input" for fields in found.values()):
+        raise RFGraphError(
+            f"{facts_of(graph).title}: the model has no convolution, pooling or resampling, "
+            "so it has no receptive field to measure; is this the right file?"
+        )
+
+
+def _sized(graph: Graph, found: Mapping[str, Fields], size: Shape) -> dict[str, Shape]:
+    """The shapes with this spatial size: for the first input that has axes, and for any that is as large."""
+    _require_a_window(graph, found)
+    spatial = {key: [(fields.root.shape or ())[axis] for axis in fields.axes] for key, fields in found.items()}
+    main = next((lengths for lengths in spatial.values() if lengths), [])
+    lengths: Sequence[int] = size * len(main) if len(size) == 1 else size
+    if len(lengths) != len(main):
+        raise RFGraphError(
+            f"the size {dims(size)} has {len(size)} numbers, but the input has {len(main)} spatial axes ({dims(main)}); "
+            "give a whole shape with --input-shape"
+        )
+    return {key: found[key].root.with_lengths(found[key].axes, lengths) for key in found if spatial[key] == main}
+
+
+def _part(graph: Graph, found: Mapping[str, Fields], source: str | None, target: str | None) -> tuple[dict[str, Layer], list[str]]:
+    """The layers to report on, and the outputs among them."""
+    layers = layers_of(graph)
+    if target is None:
+        refuse_too_small(graph)
+        outputs = [key for key in facts_of(graph).outputs if any(key in fields for fields in found.values())]
+        return layers, outputs or ([] if source is None else list(found))
+    last = _find(graph, target)
+    if not any(last.key in fields for fields in found.values()):
+        after = last.key in upstream(layers, list(found))
+        problem = f"'{source}' comes after '{target}'; swap them" if after else f"'{target}' does not depend on '{source}'"
+        raise RFGraphError(f"cannot measure from '{source}' to '{target}': {problem}")
+    return upstream(layers, [last.key]), [last.key]
+
+
+def _at_ample_size(graph: Graph, found: dict[str, Fields]) -> dict[str, Fields]:
+    """Trace a larger copy of the model where this input is too small to show the pattern.
+
+    That is where a reshape meets a map of one cell, or where a resampling depends on the size of a small map.
+    """
+    if not any(map(_is_cramped, found.values())):
+        return found
+    shapes = {key: _ample_shape(fields) for key, fields in found.items()}
+    # Inputs of one size, such as the two frames of a flow model, have to stay so.
+    shapes = {key: max(shapes[other] for other in found if found[other].root.shape == found[key].root.shape) for key in found}
+    layers = layers_of(graph)
+    try:
+        larger = layers_of(_rebuilt(graph, shapes))
+        if not all(key in larger and _has_grown(layer, larger[key]) for key, layer in layers.items()):
+            return found
+        return {key: Fields.trace(larger, key, fields.axes or None) for key, fields in found.items()}
+    except RFGraphError:  # the model is tied to its size
+        return found
+
+
+def _is_cramped(fields: Fields) -> bool:
+    guesses = [layer.order for layer, axis in fields.separate.guesses if axis in fields.axes]
+    if guesses and any(layer.geometry and layer.order > min(guesses) for layer in fields.layers.values()):
+        return True
+    return fields.separate.drifted and any(row.status == "bound" for row in make_rows(fields, dict(fields.layers), "").values())
+
+
+def _ample_shape(fields: Fields) -> Shape:
+    shape, lengths = fields.root.shape or (), []
+    for axis in fields.axes:
+        reaches = [reach for state in fields.separate.states.values() if (reach := state.trails[axis].reach)]
+        # Growing by a multiple of every stride leaves each rounding, and so each SAME padding, as it was.
+        multiple = lcm(*{max(1, round(abs(reach.step))) for reach in reaches if not reach.drifts})
+        wanted = 4 * max(reach.width for reach in reaches) + 4 * multiple
+        lengths.append(shape[axis] + multiple * max(2, ceil((wanted - shape[axis]) / multiple)))
+    return fields.root.with_lengths(fields.axes, lengths)
+
+
+def _has_grown(layer: Layer, larger: Layer) -> bool:
+    """Not so if the layer is another one at the larger size, or resizes to a size that the file fixes."""
+    resizes = any(isinstance(step, Resample) for each in (layer, larger) for link in each.links for step in link.steps)
+    alike = [link.source for link in layer.links] == [link.source for link in larger.links]
+    return alike and layer.status == larger.status and not (resizes and layer.shape == larger.shape)

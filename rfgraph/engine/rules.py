@@ -1,0 +1,159 @@
+"""What each step does to a reach."""
+
+from math import gcd
+
+import numpy as np
+
+from rfgraph import limits
+from rfgraph.engine import layout
+from rfgraph.engine.reach import NOTHING, Kind, Reach, Table
+from rfgraph.graph.steps import (
+    NO_CELL,
+    AxisMap,
+    Doubt,
+    Join,
+    Permute,
+    Prefix,
+    Reduce,
+    Reshape,
+    Split,
+    Status,
+    Step,
+    Window,
+)
+
+_CHUNK = 1 << 20  # table entries gathered at a time
+_LONGEST_PERIOD = 1 << 16  # a pattern longer than this and than the map is of no use
+
+
+class Effects:
+    """What happened along one link, besides the change to the reach."""
+
+    before = after = False  # it read the whole axis on that side
+    context = 0.0  # input positions that it adds to a path
+    upsampled = False
+    status = Status.EXACT
+    slid = False  # a window or a resampling moved along the axis
+    spanned = False  # and was more than one cell wide, or changed the spacing
+    blocked = False  # blocks of the axis were pooled, as a window would
+    guessed = False
+
+
+def carry(reach: Reach, steps: tuple[Step, ...], effects: Effects) -> Reach | None:
+    """The reach after these steps; None if they read a whole axis, or nothing is left."""
+    for step in steps:
+        result = _apply(reach, step, effects)
+        if result is None:
+            return None
+        reach = result
+    return reach
+
+
+def _apply(reach: Reach, step: Step, effects: Effects) -> Reach | None:
+    if isinstance(step, AxisMap):
+        return _map_axis(reach, step, effects) if reach.places((step.axis,)) else reach
+    if isinstance(step, Reduce):
+        places = reach.places(step.axes)
+        return _reduce(reach, places, effects) if places else reach
+    if isinstance(step, Permute):
+        return layout.permute(reach, step.sources)
+    if isinstance(step, Reshape):
+        reach, guessed = layout.reshape(reach, step.before, step.after)
+        effects.guessed |= guessed
+        return reach
+    if isinstance(step, Join):
+        return layout.rejoined(layout.join(reach, step.axis, step.sizes))
+    if isinstance(step, Split):
+        return layout.split(reach, step.axis, step.sizes)
+    if isinstance(step, Doubt):
+        if reach.places(step.axes):
+            effects.status = max(effects.status, step.status)
+        return reach
+    return _prefix(reach, step, effects) if reach.places((step.axis,)) else reach
+
+
+def _reduce(reach: Reach, places: list[int], effects: Effects) -> Reach | None:
+    kinds = [reach.digits[place].kind for place in places]
+    if max(kinds) >= Kind.LOOSE:
+        effects.before = effects.after = True
+        return None
+    reduced = reach.without(places)
+    if Kind.PART in kinds:
+        effects.context += reduced.width - reach.width
+        effects.blocked = True
+    return reduced.settled()
+
+
+def _prefix(reach: Reach, step: Prefix, effects: Effects) -> Reach | None:
+    if step.axis in reach.whole_dims:
+        ordered = reach.open is not None and reach.digits[reach.open].top == step.length
+        looks_back = step.reverse == (reach.step < 0)
+        effects.before, effects.after = looks_back or not ordered, not (looks_back and ordered)
+        effects.slid = effects.spanned = ordered and step.length > 1
+        return None
+    reach = reach.fused(step.axis, 1, step.length)
+    axis = reach.places((step.axis,))[0] + 1
+    flipped = (axis,) if step.reverse else ()
+    result = reach.like(np.flip(np.maximum.accumulate(np.flip(reach.table, flipped), axis), flipped), reach.digits)
+    effects.context += result.width - reach.width
+    return result
+
+
+def _map_axis(reach: Reach, step: AxisMap, effects: Effects) -> Reach | None:
+    period = step.period
+    copies = isinstance(step, Window) and (step.kernel, step.stride, step.before, step.size) == (1, 1, 0, step.length)
+    if step.slides and reach.open is not None:
+        digit = reach.digits[reach.open]
+        # One cell that a reshape has merely put beside a longer axis is not what the window moves along.
+        if digit.dim == step.axis and (digit.size > 1 or step.length == 1):
+            effects.slid = True
+            effects.spanned |= step.count > 1 or period != (1, 1)
+    if copies:
+        return reach
+    reach = reach.fused(step.axis, 1, step.length)
+    place = reach.places((step.axis,))[0]
+    if place == reach.open and period is not None:
+        effects.context += step.context * abs(reach.pitch)
+        effects.upsampled |= period[0] > 1
+        result = _map_open(reach, place, step, period)
+    else:
+        finite = reach.closed() if place == reach.open else reach
+        digits = [digit._replace(size=step.size) if at == place else digit for at, digit in enumerate(finite.digits)]
+        result = finite.like(_gather(finite, place, step, step.size), digits).settled()
+        if finite.digits[place].kind in (Kind.PART, Kind.LOOSE):
+            effects.context += max(0, result.width - finite.width)
+    return None if result.width == NOTHING else result
+
+
+def _map_open(reach: Reach, place: int, step: AxisMap, period: tuple[int, int]) -> Reach:
+    outputs, inputs = period
+    cycles = reach.period // gcd(reach.period, inputs)
+    length, drifts = outputs * cycles, max(reach.drifts, step.drifts)
+    if length > step.size and (drifts or length > _LONGEST_PERIOD):
+        length, drifts = step.size, max(drifts, 1)
+    shift = reach.step * inputs * length / (outputs * reach.period)
+    limits.require(abs(shift), limits.FIELD, "a layer's stride")
+    digits = reach.digits
+    if step.size != step.length:
+        digits = (*digits[:place], digits[place]._replace(size=step.size), *digits[place + 1 :])
+    return Reach(_gather(reach, place, step, length), digits, shift, drifts)
+
+
+def _gather(reach: Reach, place: int, step: AxisMap, length: int) -> Table:
+    """For each of the first `length` outputs, the union over the cells that it reads."""
+    others = reach.table.size // reach.table.shape[place + 1]
+    limits.require(others * length, limits.TABLE, "a layer's table")
+    limits.require(others * length * step.count, limits.TAPS, "the number of cells that a layer reads")
+    chunk = max(1, _CHUNK // (others * step.count))
+    parts = []
+    for start in range(0, length, chunk):
+        outputs = np.arange(start, min(start + chunk, length), dtype=np.int64)
+        taps = step.taps(outputs) if place == reach.open else step.real_taps(outputs)
+        if place == reach.open and type(step) is Window:  # the common case has no gaps to look for
+            read = reach.at(place, taps)
+        else:
+            missing = taps == NO_CELL
+            read = reach.at(place, np.where(missing, 0, taps))
+            read[(slice(None),) * (place + 1) + (missing,)] = NOTHING
+        parts.append(read.max(axis=place + 1))
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=place + 1)

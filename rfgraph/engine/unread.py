@@ -1,0 +1,84 @@
+"""Which input positions nothing reads: one pass backwards from the outputs."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rfgraph import limits
+from rfgraph.graph import Layer, Link
+from rfgraph.graph.steps import NO_CELL, AxisMap, Doubt, Permute, Prefix, Reduce, Reshape, Step
+
+Mask = NDArray[np.bool_]
+Needs = dict[int, Mask]  # by dimension, the cells that are read; all of an absent dimension may be
+
+_CHUNK = 1 << 20
+
+
+def unread_cells(layers: Mapping[str, Layer], root: str, outputs: list[str]) -> dict[int, Mask]:
+    """By dimension of `root`, the positions that certainly do not affect any output."""
+    needs: dict[str, Needs] = {key: {} for key in outputs}
+    for layer in reversed(list(layers.values())):
+        if layer.key == root:
+            break
+        own = needs.pop(layer.key, None)
+        for link in layer.links if own is not None else ():
+            known = needs.get(link.source)
+            if known is None:
+                needs[link.source] = _through_link(layer, link, own or {})
+            elif known:
+                more = _through_link(layer, link, own or {})
+                needs[link.source] = _trimmed({dim: known[dim] | more[dim] for dim in known.keys() & more.keys()})
+    return {dim: ~mask for dim, mask in needs.get(root, {}).items()}
+
+
+def _through_link(layer: Layer, link: Link, needs: Needs) -> Needs:
+    if layer.status:
+        return {}
+    if layer.concat and layer.concat.axis in needs:
+        axis, sizes = layer.concat[:2]
+        start = sum(sizes[: link.piece])
+        needs = _trimmed({**needs, axis: needs[axis][start : start + sizes[link.piece]]})
+    for step in reversed(link.steps):
+        needs = _through_step(step, needs)
+    return needs
+
+
+def _through_step(step: Step, needs: Needs) -> Needs:
+    if isinstance(step, AxisMap):
+        return _through_map(step, needs)
+    if not needs or isinstance(step, Doubt):
+        return needs
+    if isinstance(step, Reduce | Prefix):
+        axes = step.axes if isinstance(step, Reduce) else (step.axis,)
+        return {dim: mask for dim, mask in needs.items() if dim not in axes}
+    if isinstance(step, Permute):
+        return {source: needs[dim] for dim, source in enumerate(step.sources) if dim in needs and source is not None}
+    if isinstance(step, Reshape):
+        before, after = _dimension_keys(step.before), _dimension_keys(step.after)
+        return {before.index(after[dim]): mask for dim, mask in needs.items() if after[dim] in before}
+    return {}
+
+
+def _dimension_keys(shape: tuple[int, ...]) -> list[tuple[int, int]]:
+    """A dimension survives a reshape if its length and stride do."""
+    return [(length, int(np.prod(shape[dim + 1 :]))) for dim, length in enumerate(shape)]
+
+
+def _through_map(step: AxisMap, needs: Needs) -> Needs:
+    if step.axis not in needs and step.reads_all:
+        return needs
+    others = {dim: mask for dim, mask in needs.items() if dim != step.axis}
+    if max(step.length, step.size * step.count) > limits.TABLE:
+        return others
+    outputs = np.flatnonzero(needs[step.axis]) if step.axis in needs else np.arange(step.size)
+    read = np.zeros(step.length, dtype=bool)
+    chunk = max(1, _CHUNK // step.count)
+    for start in range(0, len(outputs), chunk):
+        taps = step.real_taps(outputs[start : start + chunk])
+        read[taps[taps != NO_CELL]] = True
+    return others if read.all() else {**others, step.axis: read}
+
+
+def _trimmed(needs: Needs) -> Needs:
+    return {dim: mask for dim, mask in needs.items() if not mask.all()}

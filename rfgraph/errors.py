@@ -1,0 +1,35 @@
+"""The exceptions that a user's input can cause."""
+
+from collections.abc import Iterable
+
+
+class RFGraphError(Exception):
+    """A fault in the user's input. The message names the cause and the place."""
+
+
+class LimitError(RFGraphError):
+    """The input is past one of the limits in `rfgraph.limits`."""
+
+
+class MisfitError(RFGraphError):
+    """A layer cannot take tensors of these shapes; another input size might suit it."""
+
+    def __init__(self, message: str, channels: int | None = None) -> None:
+        super().__init__(message)
+        self.channels = channels  # the length that the layer wanted, where it has one
+
+
+class TooSmallError(MisfitError):
+    """A window does not fit in its input."""
+
+
+def no_such(what: str, name: str, choices: Iterable[str]) -> RFGraphError:
+    """The error for a mistyped name, with the nearest real ones."""
+    import difflib
+
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    containing = sorted((choice for choice in by_lower_case if name.lower() in choice), key=len)
+    close = difflib.get_close_matches(name.lower(), by_lower_case, n=3, cutoff=0.5)
+    hints = list(dict.fromkeys(containing[:2] + close))[:3] or list(by_lower_case)[:3]
+    advice = f"; did you mean {', '.join(by_lower_case[hint] for hint in hints)}?" if hints else ""
+    return RFGraphError(f"no {what} named '{name}'{advice}")

@@ -1,0 +1,78 @@
+"""What an importer's rule returns when one recorded chain of steps is not enough."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rfgraph.errors import MisfitError
+from rfgraph.graph import Concat, Geometry
+from rfgraph.graph.constant import Constant
+from rfgraph.graph.steps import Shape, Status
+from rfgraph.graph.value import Value, common_shape, derive
+from rfgraph.text import dims
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Output:
+    """The union of `parts`, or their concatenation."""
+
+    shape: Shape | None
+    parts: Sequence[Value]
+    kind: str = "Other"
+    geometry: Geometry | None = None
+    concat: Concat | None = None
+    status: Status = Status.EXACT
+    constant: Constant | None = None
+    uniform: bool = False
+    positional: tuple[int, ...] = ()
+
+
+Result = Value | Output
+
+
+def combine(operands: Sequence[Value], fold: Callable[..., Any] | None = None) -> Output:
+    """An elementwise operation, with broadcasting."""
+    shape = common_shape([operand.shape for operand in operands])
+    parts = [operand.broadcast(shape) for operand in operands if operand.key is not None]
+    if not parts:
+        constant = None if fold is None else derive(fold, shape, operands)
+        return Output(shape, (), constant=constant, uniform=all(each.uniform or each.size == 1 for each in operands))
+    patterns = [operand for operand in operands if operand.key is None and not operand.uniform]
+    varying = {len(shape) - each.rank + dim for each in patterns for dim, length in enumerate(each.shape) if length > 1}
+    return Output(shape, parts, positional=tuple(varying))
+
+
+def normalised(value: Value, axes: Iterable[int]) -> Output:
+    """Each cell reads itself, and statistics over these axes."""
+    return Output(value.shape, [value, value.spread(axes)])
+
+
+def concatenate(pieces: Sequence[Value], axis: int) -> Result:
+    pieces = [piece for piece in pieces if piece.size] or pieces[:1]
+    if len(pieces) == 1:
+        return pieces[0]
+    first = pieces[0]
+    dim = first.dim(axis)
+    sizes = tuple(piece.shape[piece.dim(dim)] for piece in pieces)
+    shape = first.with_length(dim, sum(sizes))
+    for piece in pieces:
+        if piece.with_length(dim, shape[dim]) != shape:
+            raise MisfitError(f"it joins {dims(first.shape)} and {dims(piece.shape)} along axis {dim}")
+    if all(piece.key is None for piece in pieces):
+        return Value(shape, constant=derive(lambda *arrays: np.concatenate(arrays, dim), shape, pieces))
+    blank = all(piece.key is not None or piece.uniform or _is_zero(piece) for piece in pieces)
+    return Output(shape, pieces, concat=Concat(dim, sizes, blank, None))
+
+
+def _is_zero(value: Value) -> bool:
+    known = value.known()
+    return known is not None and not known.any()
+
+
+def data_driven(operands: Iterable[Value | None], shape: Shape | None = None) -> Output:
+    """Positions, and without `shape` the size too, come from the data."""
+    return Output(shape, [operand for operand in operands if operand is not None], status=Status.DYNAMIC)

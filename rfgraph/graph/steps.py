@@ -1,0 +1,342 @@
+"""The few operations that importers reduce every layer to, and that the engine understands."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from fractions import Fraction
+from math import ceil, gcd, lcm
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape = tuple[int, ...]
+Cells = NDArray[np.int64]
+
+NO_CELL = -(1 << 62)
+
+
+class Status(IntEnum):
+    """How far a figure can be trusted. A layer has the worst status of anything on the way to it."""
+
+    EXACT = 0
+    BOUND = 1
+    DYNAMIC = 2
+    UNKNOWN = 3
+
+
+@dataclass(eq=False, repr=False)
+class Permute:
+    """Output dimension i is input dimension `sources[i]`, or a new one if None. Unlisted ones have length 1."""
+
+    sources: tuple[int | None, ...]
+
+
+@dataclass(eq=False, repr=False)
+class Reshape:
+    before: Shape
+    after: Shape
+
+
+@dataclass(eq=False, repr=False)
+class Split:
+    """One dimension becomes several. Unlike in a Reshape, it is known where a length of 1 belongs."""
+
+    axis: int
+    sizes: Shape
+
+
+class Join(Split):
+    """The reverse of a Split."""
+
+
+@dataclass(eq=False, repr=False)
+class Reduce:
+    """Every output cell reads all cells along `axes`."""
+
+    axes: tuple[int, ...]
+
+
+class Broadcast(Reduce):
+    """The one cell along `axes` is repeated."""
+
+
+@dataclass(eq=False, repr=False)
+class Prefix:
+    """Each cell reads itself and all cells before it, or after it if `reverse`."""
+
+    axis: int
+    length: int
+    reverse: bool
+
+
+@dataclass(eq=False, repr=False)
+class Doubt:
+    """The cells read along `axes` are only known to this status. It matters only if a spatial axis lies there."""
+
+    axes: tuple[int, ...]
+    status: Status
+
+
+@dataclass(eq=False, repr=False)
+class AxisMap:
+    """Says which of `length` input cells each of `size` output cells reads along one dimension."""
+
+    axis: int
+    length: int
+    size: int
+
+    slides: ClassVar[bool] = False  # whether it makes the axis a spatial one
+
+    @property
+    def count(self) -> int:
+        """The most cells that one output reads."""
+        return 1
+
+    @property
+    def period(self) -> tuple[int, int] | None:
+        """Moving this many outputs moves the taps by this many inputs; None if the taps follow no pattern."""
+        return 1, 1
+
+    @property
+    def context(self) -> float:
+        """What the map adds to a path's field, in input cells."""
+        return 0
+
+    @property
+    def drifts(self) -> bool:
+        """Whether the taps depend on the map's length, so that `period` only repeats the whole map."""
+        return False
+
+    @property
+    def reads_all(self) -> bool:
+        """True only if every input cell is certainly read."""
+        return False
+
+    def taps(self, outputs: Cells) -> Cells:
+        """A `count` x `outputs` array of cells, as if the input had no borders; NO_CELL fills the gaps."""
+        raise NotImplementedError
+
+    def real_taps(self, outputs: Cells) -> Cells:
+        """The taps with the borders applied."""
+        taps = self.taps(outputs)
+        return np.where((taps >= 0) & (taps < self.length), taps, NO_CELL)
+
+
+@dataclass(eq=False, repr=False)
+class Window(AxisMap):
+    kernel: int
+    stride: int
+    before: int
+    dilation: int
+
+    slides: ClassVar[bool] = True
+
+    @property
+    def extent(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def count(self) -> int:
+        return self.kernel
+
+    @property
+    def period(self) -> tuple[int, int]:
+        return 1, self.stride
+
+    @property
+    def context(self) -> float:
+        return self.extent - 1
+
+    @property
+    def reads_all(self) -> bool:
+        gapless = 0 < self.stride <= self.kernel if self.dilation == 1 else self.stride == 1 and self.size >= self.dilation
+        return gapless and self.before >= 0 and (self.size - 1) * self.stride + self.extent - self.before >= self.length
+
+    def taps(self, outputs: Cells) -> Cells:
+        offsets = np.arange(-self.before, self.extent - self.before, self.dilation, dtype=np.int64)
+        return offsets[:, None] + outputs * self.stride
+
+
+class Slice(Window):
+    """A window that does not make its axis a spatial one: a selection, whose stride may be negative, or one over channels."""
+
+    slides: ClassVar[bool] = False
+
+
+class Transposed(Window):
+    """Input cell i is spread over outputs i * stride - before + j * dilation."""
+
+    @property
+    def count(self) -> int:
+        return ceil(self.kernel * gcd(self.stride, self.dilation) / self.stride)
+
+    @property
+    def period(self) -> tuple[int, int]:
+        return self.stride, 1
+
+    @property
+    def context(self) -> float:
+        return (self.extent - self.stride) / self.stride
+
+    @property
+    def reads_all(self) -> bool:
+        last_start = (self.length - 1) * self.stride - self.before
+        return self.dilation == 1 and self.before < self.kernel and last_start < self.size
+
+    def cell(self, block: Cells, tap: Cells) -> Cells:
+        return block
+
+    def taps(self, outputs: Cells) -> Cells:
+        # The taps j that land on an output solve j * dilation = output + before (mod stride).
+        common = gcd(self.stride, self.dilation)
+        cycle = self.stride // common
+        target = outputs + self.before
+        lowest = target // common % cycle * pow(self.dilation // common, -1, cycle) % cycle
+        tap = lowest + np.arange(self.count, dtype=np.int64)[:, None] * cycle
+        lands = (tap < self.kernel) & (target % common == 0)
+        return np.where(lands, self.cell((target - tap * self.dilation) // self.stride, tap), NO_CELL)
+
+
+class Fold(Transposed):
+    """A transposed window whose input holds a separate cell for each tap of each block."""
+
+    @property
+    def period(self) -> tuple[int, int]:
+        return self.stride, self.kernel
+
+    @property
+    def context(self) -> float:
+        return super().context * self.kernel
+
+    @property
+    def reads_all(self) -> bool:
+        return False
+
+    def cell(self, block: Cells, tap: Cells) -> Cells:
+        return block * self.kernel + tap
+
+
+@dataclass(eq=False, repr=False)
+class Pad(AxisMap):
+    before: int
+    mode: str  # constant, edge, reflect or wrap
+
+    @property
+    def reads_all(self) -> bool:
+        return True
+
+    def taps(self, outputs: Cells) -> Cells:
+        return outputs[None] - self.before
+
+    def real_taps(self, outputs: Cells) -> Cells:
+        if self.mode == "constant":
+            return super().real_taps(outputs)
+        taps, last = self.taps(outputs), self.length - 1
+        if self.mode == "wrap":
+            return taps % self.length
+        if self.mode == "reflect" and last:
+            return last - np.abs(taps % (2 * last) - last)
+        return np.clip(taps, 0, last)
+
+
+@dataclass(eq=False, repr=False)
+class Resample(AxisMap):
+    """Output o lies at input coordinate o * spacing + origin."""
+
+    spacing: Fraction
+    origin: Fraction
+    lobes: int  # of the filter on each side: 1 linear, 2 cubic; 0 takes the cell at the coordinate's floor
+    lobe_width: Fraction
+    size_bound: bool
+    inside: range | None  # the outputs that read anything, if not all do
+
+    slides: ClassVar[bool] = True
+
+    @property
+    def count(self) -> int:
+        return max(1, ceil(2 * self.lobes * self.lobe_width))
+
+    @property
+    def drifts(self) -> bool:
+        return self.size_bound
+
+    @property
+    def period(self) -> tuple[int, int]:
+        return (self.size, self.length) if self.drifts else (self.spacing.denominator, self.spacing.numerator)
+
+    @property
+    def context(self) -> float:
+        outputs, inputs = self.period
+        if self.drifts or outputs > 4096:
+            return self.count - 1
+        phases = np.arange(outputs, dtype=np.int64)
+        taps = self.taps(phases)
+        offsets = (taps * outputs - phases * inputs)[taps != NO_CELL]
+        return float(np.ptp(offsets) - (outputs - 1)) / outputs
+
+    @property
+    def reads_all(self) -> bool:
+        end = self.origin + self.spacing * (self.size - 1)
+        return self.inside is None and 0 < self.spacing <= 1 and self.origin < 1 and end >= self.length - 1
+
+    def taps(self, outputs: Cells) -> Cells:
+        # Whole numerators over one denominator: floating point would misplace taps that land on a cell.
+        unit = lcm(self.spacing.denominator, self.origin.denominator, self.lobe_width.denominator)
+        position = outputs * int(self.spacing * unit) + int(self.origin * unit)
+        if not self.lobes:
+            return position[None] // unit
+        lobe = int(self.lobe_width * unit)
+        cells = (position - self.lobes * lobe) // unit + 1 + np.arange(self.count, dtype=np.int64)[:, None]
+        distance = np.abs(cells * unit - position)
+        weighted = (distance < self.lobes * lobe) & ((distance == 0) | (distance % lobe != 0))
+        return np.where(weighted, cells, NO_CELL)
+
+    def real_taps(self, outputs: Cells) -> Cells:
+        taps = self.taps(outputs)
+        read = taps != NO_CELL
+        if self.inside is not None:
+            read &= (outputs >= self.inside.start) & (outputs < self.inside.stop)
+        return np.where(read, np.clip(taps, 0, self.length - 1), NO_CELL)
+
+
+@dataclass(eq=False, repr=False)
+class Groups(AxisMap):
+    """The channels of a grouped convolution: each output reads its own group."""
+
+    groups: int
+
+    @property
+    def count(self) -> int:
+        return self.length // self.groups
+
+    @property
+    def period(self) -> tuple[int, int]:
+        return self.size // self.groups, self.count
+
+    @property
+    def reads_all(self) -> bool:
+        return True
+
+    def taps(self, outputs: Cells) -> Cells:
+        return outputs // self.period[0] * self.count + np.arange(self.count, dtype=np.int64)[:, None]
+
+
+@dataclass(eq=False, repr=False)
+class Take(AxisMap):
+    """Any fixed choice of cells, as a `count` x `size` array."""
+
+    cells: Cells
+
+    @property
+    def count(self) -> int:
+        return len(self.cells)
+
+    @property
+    def period(self) -> None:
+        return None
+
+    def taps(self, outputs: Cells) -> Cells:
+        return self.cells[:, outputs]
+
+
+Step = Permute | Reshape | Split | Reduce | Prefix | Doubt | AxisMap

@@ -1,0 +1,223 @@
+"""A tensor while a model is imported. Its methods work out the new shape and record steps for the engine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from rfgraph.errors import MisfitError
+from rfgraph.graph import steps
+from rfgraph.graph.constant import Array, Constant, UnavailableError
+from rfgraph.graph.steps import AxisMap, Cells, Shape, Status, Step
+from rfgraph.text import dims
+
+
+class Value:
+    __slots__ = ("constant", "doubt", "items", "key", "shape", "steps", "uniform")
+
+    def __init__(
+        self,
+        shape: Shape,
+        key: str | None = None,
+        steps: tuple[Step, ...] = (),
+        constant: Constant | None = None,
+        uniform: bool = False,
+        doubt: Status | None = None,
+        items: list[Value] | None = None,
+    ) -> None:
+        self.shape = shape
+        self.key = key  # the node that it is read from; None if it depends on no input
+        self.steps = steps
+        self.constant = constant
+        self.uniform = uniform  # no element is tied to its position: all are equal, or all are noise
+        self.doubt = doubt  # set when the shape is not known, to the status of whatever reads it
+        self.items = items  # set for a sequence of tensors
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def array(self) -> Array:
+        if self.constant is None:
+            raise UnavailableError
+        return self.constant.get()
+
+    def known(self) -> Array | None:
+        try:
+            return self.array()
+        except UnavailableError:
+            return None
+
+    def dim(self, axis: int, extra: int = 0) -> int:
+        """An axis counted from the front, in a tensor with `extra` more dimensions."""
+        rank = self.rank + extra
+        if not -rank <= axis < rank:
+            raise MisfitError(f"axis {axis} does not exist in a tensor of shape {dims(self.shape)}")
+        return axis % rank
+
+    def then(self, step: Step | None, shape: Shape, fold: Callable[[Array], Any] | None = None) -> Value:
+        """Apply a step; `fold` does the same to the elements of a constant."""
+        if self.key is not None:
+            return Value(shape, self.key, self.steps if step is None else (*self.steps, step))
+        return Value(shape, constant=None if fold is None else derive(fold, shape, [self]), uniform=self.uniform)
+
+    def with_length(self, axis: int, length: int) -> Shape:
+        return (*self.shape[:axis], length, *self.shape[axis + 1 :])
+
+    def mapped(self, step: AxisMap, fold: Callable[[Array], Any] | None = None) -> Value:
+        return self.then(step, self.with_length(step.axis, step.size), fold)
+
+    def permute(self, sources: Sequence[int | None]) -> Value:
+        shape = tuple(1 if source is None else self.shape[source] for source in sources)
+        order = [source for source in sources if source is not None]
+        dropped = [dim for dim in range(self.rank) if dim not in order]
+        if len(order) + len(dropped) != self.rank or any(self.shape[dim] != 1 for dim in dropped):
+            raise MisfitError(f"a tensor of shape {dims(self.shape)} cannot be rearranged to keep axes {order}")
+        return self.then(steps.Permute(tuple(sources)), shape, lambda x: x.transpose(order + dropped).reshape(shape))
+
+    def transpose(self, order: Iterable[int]) -> Value:
+        return self.permute([self.dim(axis) for axis in order])
+
+    def moved(self, axis: int, target: int) -> Value:
+        order = [dim for dim in range(self.rank) if dim != self.dim(axis)]
+        order.insert(self.dim(target), self.dim(axis))
+        return self.permute(order)
+
+    def squeeze(self, axes: Iterable[int]) -> Value:
+        gone = {self.dim(axis) for axis in axes}
+        return self.permute([dim for dim in range(self.rank) if dim not in gone]) if gone else self
+
+    def unsqueeze(self, axes: Sequence[int]) -> Value:
+        sources: list[int | None] = list(range(self.rank))
+        for dim in sorted(self.dim(axis, len(axes)) for axis in axes):
+            sources.insert(dim, None)
+        return self.permute(sources) if axes else self
+
+    def reshape(self, target: Sequence[int]) -> Value:
+        """One length may be -1."""
+        known = prod(length for length in target if length != -1)
+        shape = tuple(self.size // known if length == -1 and known else length for length in target)
+        if prod(shape) != self.size or min(shape, default=0) < 0:
+            raise MisfitError(f"it reshapes to {dims(target)}, but gets {dims(self.shape)}")
+        if shape == self.shape:
+            return self
+        return self.then(steps.Reshape(self.shape, shape), shape, lambda x: x.reshape(shape))
+
+    def split(self, axis: int, sizes: Shape) -> Value:
+        if prod(sizes) != self.shape[axis]:
+            raise MisfitError(f"axis {axis} of {dims(self.shape)} does not divide into blocks of {dims(sizes[1:])}")
+        shape = (*self.shape[:axis], *sizes, *self.shape[axis + 1 :])
+        return self.then(steps.Split(axis, sizes), shape, lambda x: x.reshape(shape))
+
+    def join(self, axis: int, count: int) -> Value:
+        sizes = self.shape[axis : axis + count]
+        shape = (*self.shape[:axis], prod(sizes), *self.shape[axis + count :])
+        return self.then(steps.Join(axis, sizes), shape, lambda x: x.reshape(shape))
+
+    def slice(self, axis: int, cells: range) -> Value:
+        if cells == range(self.shape[axis]):
+            return self
+        stride = cells.step if len(cells) > 1 else 1
+        step = steps.Slice(axis, self.shape[axis], len(cells), 1, stride, -cells.start, 1)
+        return self.mapped(step, lambda x: x.take(np.arange(cells.start, cells.stop, cells.step), axis))
+
+    def pieces(self, axis: int, sizes: Sequence[int]) -> list[Value]:
+        if sum(sizes) != self.shape[axis] or min(sizes) < 0:
+            raise MisfitError(f"it cuts axis {axis} into pieces of {', '.join(map(str, sizes))}, but gets {dims(self.shape)}")
+        return [self.slice(axis, range(end - size, end)) for size, end in zip(sizes, accumulate(sizes))]
+
+    def tile(self, axis: int, repeats: int) -> Value:
+        if repeats == 1 or self.shape[axis] == 1:
+            return self.broadcast(self.with_length(axis, repeats * self.shape[axis]))
+        widened = self.unsqueeze([axis])
+        return widened.broadcast(widened.with_length(axis, repeats)).join(axis, 2)
+
+    def varied(self) -> Value:
+        """The same, but known to differ from place to place."""
+        return Value(self.shape, self.key, self.steps, self.constant)
+
+    def take(self, axis: int, cells: Cells) -> Value:
+        """Pick these cells along an axis; NO_CELL picks nothing."""
+        strides = np.diff(cells)
+        if cells.size and cells.min() >= 0 and strides.all() and (strides == strides[:1]).all():
+            stride = int(strides[0]) if strides.size else 1
+            return self.slice(axis, range(int(cells[0]), int(cells[-1]) + stride, stride))
+        return self.mapped(steps.Take(axis, self.shape[axis], len(cells), cells[None]), lambda x: x.take(cells, axis))
+
+    def pad(self, axis: int, before: int, after: int, mode: str = "constant") -> Value:
+        """Negative amounts crop, and do so first."""
+        if self.shape[axis] + min(before, 0) + min(after, 0) < 0:
+            raise MisfitError(f"it crops more than there is of axis {axis} of {dims(self.shape)}")
+        kept = self.slice(axis, range(max(-before, 0), self.shape[axis] - max(-after, 0)))
+        before, after, length = max(before, 0), max(after, 0), kept.shape[axis]
+        if not before + after:
+            return kept
+        return kept.mapped(steps.Pad(axis, length, length + before + after, before, mode))
+
+    def reduce(self, axes: Iterable[int], keep: bool = True) -> Value:
+        over = tuple(self.dim(axis) for axis in axes)
+        shape = tuple(1 if dim in over else length for dim, length in enumerate(self.shape))
+        reduced = self.then(steps.Reduce(over) if over else None, shape)
+        return reduced if keep else reduced.squeeze(over)
+
+    def mix(self, axis: int, length: int) -> Value:
+        """Each of `length` outputs reads all of this axis, as the channels of a dense layer do."""
+        dim = self.dim(axis)
+        return self.then(steps.Reduce((dim,)), self.with_length(dim, length))
+
+    def spread(self, axes: Iterable[int]) -> Value:
+        """Each cell reads all cells along these axes."""
+        return self.then(steps.Reduce(tuple(self.dim(axis) for axis in axes)), self.shape)
+
+    def everywhere(self, shape: Shape) -> Value:
+        """Every cell of a tensor of that shape reads all of this one."""
+        return self.then(steps.Reduce(tuple(range(self.rank))), shape)
+
+    def doubted(self, axes: Iterable[int], status: Status) -> Value:
+        return self.then(steps.Doubt(tuple(self.dim(axis) for axis in axes), status), self.shape)
+
+    def prefix(self, axis: int, reverse: bool) -> Value:
+        return self.then(steps.Prefix(self.dim(axis), self.shape[axis], reverse), self.shape)
+
+    def broadcast(self, shape: Shape) -> Value:
+        if shape == self.shape:
+            return self
+        if common_shape([self.shape, shape]) != shape:
+            raise MisfitError(f"{dims(self.shape)} does not broadcast to {dims(shape)}")
+        if self.key is None:
+            return self.then(None, shape, lambda x: np.broadcast_to(x, shape))
+        padded = self.unsqueeze(range(len(shape) - self.rank))
+        grown = tuple(dim for dim, length in enumerate(shape) if length != padded.shape[dim])
+        return padded.then(steps.Broadcast(grown) if grown else None, shape)
+
+
+MISSING = Value((), doubt=Status.UNKNOWN)  # the output of a layer that does not fit, and of all that read it
+
+
+def derive(fold: Callable[..., Any], shape: Shape, operands: Sequence[Value]) -> Constant | None:
+    """The constant that `fold` makes of these, if they are all constants."""
+    constants = tuple([operand.constant for operand in operands if operand.constant is not None])
+    if not constants or len(constants) < len(operands):
+        return None
+    return Constant(fold, prod(shape), constants[0].budget, constants)
+
+
+def common_shape(shapes: Sequence[Shape]) -> Shape:
+    """NumPy's broadcasting, which its own function refuses to do for the largest shapes."""
+    result = shapes[0]
+    for shape in shapes[1:]:
+        if shape and shape != result:
+            rank = max(len(shape), len(result))
+            pairs = list(zip((1,) * (rank - len(result)) + result, (1,) * (rank - len(shape)) + shape))
+            if any(one != other and 1 not in (one, other) for one, other in pairs):
+                raise MisfitError(f"it combines {dims(result)} with {dims(shape)}")
+            result = tuple(other if one == 1 else one for one, other in pairs)
+    return result

@@ -1,0 +1,147 @@
+"""From a file, an ONNX model or a list of layers to the graph."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import networkx as nx
+import numpy as np
+
+from rfgraph.errors import RFGraphError, TooSmallError, no_such
+from rfgraph.graph import facts_of, layers_of
+from rfgraph.graph.assume import Assumption, window_numbers
+from rfgraph.graph.builder import Builder
+from rfgraph.graph.steps import Shape
+from rfgraph.importers import sizing
+from rfgraph.importers.files import read_model
+from rfgraph.importers.layer_list import LayerList, LayerSpecs
+from rfgraph.importers.model import Model
+from rfgraph.shapes import InputShapes, ShapeLike, as_shape
+from rfgraph.text import dims
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from rfgraph.graph import Graph
+
+    ModelLike = str | os.PathLike[str] | ModelProto
+
+
+def load(
+    model: ModelLike,
+    input_shape: InputShapes | None = None,
+    *,
+    phase: str = "test",
+    assume: Mapping[str, Assumption] | None = None,
+) -> Graph:
+    """Read an ONNX or Caffe model into a frozen networkx DAG, with a node for each tensor that an input affects.
+
+    Nodes carry `name`, `op`, `kind`, `tensor` and `shape`; windows also `kernel`, `stride`, `pads` and `dilation`.
+    """
+    recipe = open_recipe(model, phase, assume)
+    graph = recipe.build(named_shapes(input_shape, recipe.model.inputs))
+    refuse_too_small(graph)
+    return graph
+
+
+def from_layers(layers: LayerSpecs, size: ShapeLike = (224, 224)) -> Graph:
+    """The graph of a chain of `[kernel, stride, pad]` layers, each with an optional dilation last and name first.
+
+    They may also be given as "name:3,1,1" or in a dict by name. One number for `size` means a square.
+    """
+    graph = layer_recipe(layers, as_shape(size) * (2 if isinstance(size, int) else 1)).build({})
+    refuse_too_small(graph)
+    return graph
+
+
+def layer_recipe(layers: LayerSpecs, size: Shape) -> Recipe:
+    return Recipe(LayerList(layers, size), "layers", {})
+
+
+def open_recipe(model: ModelLike, phase: str, assume: Mapping[str, Assumption] | None) -> Recipe:
+    if phase.lower() not in ("test", "train"):
+        raise RFGraphError(f"the phase is '{phase}', but should be test or train")
+    for name, assumption in (assume or {}).items():
+        if assumption not in ("pointwise", "global"):
+            window_numbers(assumption, f"the assumption for '{name}', if not pointwise or global,")
+    if isinstance(model, str | os.PathLike):
+        title = "standard input" if model == "-" else os.fspath(model)
+        try:
+            return Recipe(read_model(model, phase.upper()), title, assume or {})
+        except RFGraphError as error:
+            raise type(error)(f"{title}: {error}") from None
+    from rfgraph.importers.onnx import from_proto
+
+    return Recipe(from_proto(model), "model", assume or {})
+
+
+def named_shapes(input_shape: InputShapes | None, inputs: Mapping[str, Sequence[object] | None]) -> dict[str, Shape]:
+    """A shape with no name is for the first input with that many dimensions."""
+    if input_shape is None:
+        return {}
+    shapes = {}
+    for name, given in input_shape.items() if isinstance(input_shape, Mapping) else [("", input_shape)]:
+        shape = as_shape(given)
+        fitting = (name for name, declared in inputs.items() if declared is None or len(declared) == len(shape))
+        name = name or next(fitting, next(iter(inputs)))
+        if name not in inputs:
+            raise no_such("input", name, inputs)
+        declared = inputs[name]
+        if declared is not None and len(declared) != len(shape):
+            pattern = "x".join(str(length) if isinstance(length, int) else "?" for length in declared)
+            raise RFGraphError(
+                f"input '{name}' has {len(declared)} dimensions ({pattern}), but the shape {dims(shape)} has {len(shape)}; "
+                "give them all, or only the spatial ones with --size"
+            )
+        shapes[name] = shape
+    return shapes
+
+
+@dataclass(eq=False, repr=False)
+class Recipe:
+    """A parsed model, and all else that it takes to build its graph at any size."""
+
+    model: Model
+    title: str
+    assumptions: Mapping[str, Assumption]
+
+    def build(self, given: Mapping[str, Shape | None]) -> Graph:
+        """`given` holds shapes for inputs or for layers, by key; None asks for one to be found."""
+        fixed = {key: shape for key, shape in given.items() if shape is not None}
+        free = {name: declared for name, declared in self.model.inputs.items() if name not in fixed}
+        free |= {key: None for key, shape in given.items() if shape is None}
+        graph = sizing.build_fitting(self._build_at, fixed, free)
+        facts = facts_of(graph)
+        facts.assumed = {key for key, declared in free.items() if sizing.is_free(declared)}
+        facts.resizable = {name for name, declared in self.model.inputs.items() if sizing.is_free(declared)}
+        facts.rebuild = lambda shapes: self.build({**given, **shapes})
+        facts.at_declared_size = (lambda: self.build({})) if fixed.keys() & self.model.inputs.keys() - facts.resizable else None
+        frozen: Graph = nx.freeze(graph)
+        return frozen
+
+    def _build_at(self, shapes: Mapping[str, Shape]) -> Graph:
+        builder = Builder(self.title, shapes, self.assumptions)
+        try:
+            for name, shape in shapes.items():
+                sizing.check_shape(name, shape)
+            with np.errstate(all="ignore"):  # a model's own arithmetic may overflow
+                return builder.finish(self.model.build(builder))
+        except RFGraphError as error:
+            raise type(error)(f"{self.title}: {error}") from None
+
+
+def refuse_too_small(graph: Graph) -> None:
+    """An input too small for a window is an error, unless that window is a head made for the file's own size."""
+    facts, layers = facts_of(graph), layers_of(graph)
+    for name, error in facts.misfits:
+        if not isinstance(error, TooSmallError):
+            continue
+        usual = layers_of(facts.at_declared_size()).get(name) if facts.at_declared_size else None
+        if usual is None or usual.shape is None or set(usual.shape[2:]) != {1}:
+            shapes = ", ".join(dims(layers[key].shape or ()) for key in facts.inputs)
+            raise TooSmallError(
+                f"{facts.title}: the input ({shapes}) is too small for layer '{name}': {error}; pass a larger --size"
+            )

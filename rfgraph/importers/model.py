@@ -1,0 +1,19 @@
+"""What every importer provides."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from rfgraph.graph.builder import Builder
+from rfgraph.graph.value import Value
+
+Declared = tuple[int | str, ...] | None  # a free dimension is its name, or ""; None if even the rank is not given
+
+
+class Model(Protocol):
+    """A parsed file, which can be turned into a graph at any input size."""
+
+    @property
+    def inputs(self) -> dict[str, Declared]: ...
+
+    def build(self, builder: Builder) -> Sequence[Value]:
+        """Add every layer, and return the outputs."""

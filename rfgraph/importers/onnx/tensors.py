@@ -1,0 +1,101 @@
+"""The values of stored tensors, read on demand from the model or from a side file."""
+
+from collections.abc import Callable
+from math import prod
+from pathlib import Path
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from rfgraph import limits
+from rfgraph.errors import RFGraphError
+from rfgraph.graph.constant import Array, Budget, Constant, UnavailableError
+from rfgraph.graph.value import Value
+from rfgraph.importers.onnx.schema import Proto, as_text, pb
+from rfgraph.importers.onnx.wire import IN_PLACE
+
+DTYPES = {
+    getattr(pb.TensorProto, name): np.dtype(code)
+    for name, code in {
+        "FLOAT": "<f4", "DOUBLE": "<f8", "FLOAT16": "<f2", "BOOL": "?",
+        "INT8": "i1", "INT16": "<i2", "INT32": "<i4", "INT64": "<i8",
+        "UINT8": "u1", "UINT16": "<u2", "UINT32": "<u4", "UINT64": "<u8",
+    }.items()
+}  # fmt: skip
+
+ReadRange = Callable[[int, int], bytes]
+
+
+def read_range(path: Path, start: int, end: int) -> bytes:
+    with path.open("rb") as stream:
+        stream.seek(start)
+        return stream.read(end - start)
+
+
+class Store:
+    """Where a model's tensors lie: its own file, and its folder."""
+
+    def __init__(self, folder: Path | None = None, read_own: ReadRange | None = None) -> None:
+        self._folder, self._read_own = folder, read_own
+
+    def value(self, tensor: Proto, budget: Budget) -> Value:
+        shape = _shape(tensor)
+        size = prod(shape)
+        return Value(shape, constant=Constant(lambda: self.array(tensor), size, budget), uniform=size == 1)
+
+    def sparse_value(self, tensor: Proto, budget: Budget) -> Value:
+        shape = _shape(tensor)
+
+        def dense(values: Array, indices: Array) -> Array:
+            array = np.zeros(shape, values.dtype)
+            array.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)] = values
+            return array
+
+        stored = [self.value(part, budget).constant for part in (tensor.values, tensor.indices)]
+        return Value(shape, constant=Constant(dense, prod(shape), budget, tuple(filter(None, stored))))
+
+    def array(self, tensor: Proto) -> Array:
+        name, shape = as_text(tensor.name) or "a constant", tuple(tensor.dims)
+        dtype = DTYPES.get(tensor.data_type)
+        if dtype is None:
+            raise UnavailableError(f"the values of '{name}', whose element type is not a plain number")
+        entries = {entry.key: as_text(entry.value) for entry in tensor.external_data}
+        size = prod(shape) * dtype.itemsize
+        try:
+            if IN_PLACE in entries and self._read_own is not None:
+                start, end = map(int, entries[IN_PLACE].split())
+                limits.require(end - start, limits.STRUCTURE_BYTES, f"the stored size of '{name}'")
+                tensor = pb.TensorProto.FromString(self._read_own(start, max(start, end)))
+            raw = self._side_bytes(name, entries, size) if tensor.data_location == pb.TensorProto.EXTERNAL else tensor.raw_data
+        except (OSError, DecodeError):
+            place = f"the side file '{entries['location']}'" if "location" in entries else "the model file"
+            raise UnavailableError(f"the values of '{name}' from {place}, which cannot be read") from None
+        if raw:
+            return np.frombuffer(raw, dtype).reshape(shape)
+        if dtype == np.float16:  # kept as bit patterns
+            return np.array(tensor.int32_data, "<u2").view(dtype).reshape(shape)
+        listed = tensor.float_data or tensor.int64_data or tensor.int32_data or tensor.double_data or tensor.uint64_data
+        return np.array(listed, dtype).reshape(shape)
+
+    def _side_bytes(self, name: str, entries: dict[str, str], size: int) -> bytes:
+        location = entries.get("location", "")
+        if self._folder is None:
+            raise UnavailableError(f"the values of '{name}' from the side file '{location}'; pass the model's path")
+        try:
+            path = (self._folder / location).resolve()
+        except RuntimeError:  # a loop of links
+            raise FileNotFoundError from None
+        if not path.is_relative_to(self._folder.resolve()):
+            raise RFGraphError(f"'{name}' is stored in '{location}', outside the model's folder, and will not be read")
+        start = int(entries.get("offset") or 0)
+        data = read_range(path, start, start + size) if path.is_file() else b""
+        if len(data) < size:
+            raise FileNotFoundError
+        return data
+
+
+def _shape(tensor: Proto) -> tuple[int, ...]:
+    shape = tuple(tensor.dims)
+    if len(shape) > limits.RANK or min(shape, default=0) < 0:
+        raise RFGraphError(f"a stored tensor has the impossible shape {list(shape[: limits.RANK + 1])}")
+    return shape

@@ -1,0 +1,254 @@
+"""Walks an ONNX graph, with its subgraphs and functions, and hands each node to its rule."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import networkx as nx
+
+from rfgraph import limits
+from rfgraph.errors import RFGraphError
+from rfgraph.graph.builder import Builder, Results, Site
+from rfgraph.graph.constant import Array, UnavailableError
+from rfgraph.graph.outputs import Output
+from rfgraph.graph.steps import Shape
+from rfgraph.graph.value import MISSING, Value, derive
+from rfgraph.importers.model import Declared
+from rfgraph.importers.onnx import ops  # noqa: F401  (registers the rules)
+from rfgraph.importers.onnx.node import RULES, Node, Rule
+from rfgraph.importers.onnx.schema import Proto, as_text
+from rfgraph.importers.onnx.tensors import Store
+
+
+class OnnxModel:
+    def __init__(self, proto: Proto, store: Store) -> None:
+        graph = proto.graph
+        if not graph.node:
+            raise RFGraphError("the ONNX file has no layers; it may be truncated, so download or export it again")
+        if not proto.opset_import and proto.ir_version >= 3:
+            raise RFGraphError("the ONNX file names no operator set; it may be truncated, so download it again")
+        limits.require(len(graph.node), limits.NODES, "the number of layers")
+        self.proto, self.store = proto, store
+        self.functions = {(_domain(each.domain), each.name, each.overload): each for each in proto.functions}
+        stored = {tensor.name for tensor in graph.initializer} | {each.values.name for each in graph.sparse_initializer}
+        self.inputs = {as_text(info.name): _declared(info) for info in graph.input if info.name not in stored}
+        if not self.inputs:
+            raise RFGraphError("the model has no inputs")
+
+    @cached_property
+    def declared(self) -> dict[str, Declared]:
+        return {as_text(info.name): _declared(info) for info in (*self.proto.graph.value_info, *self.proto.graph.output)}
+
+    def build(self, builder: Builder) -> Sequence[Value]:
+        scope = Scope(self, builder, {name: builder.input(name) for name in self.inputs}, _opsets(self.proto))
+        return scope.run(self.proto.graph)
+
+
+@dataclass(eq=False, repr=False)
+class Scope:
+    """The tensors that one graph, branch or function body can name."""
+
+    model: OnnxModel
+    builder: Builder
+    values: MutableMapping[str, Value]
+    opsets: dict[str, int]
+    prefix: str = ""  # keeps apart the layers of a body that is used more than once
+    arguments: dict[str, Proto] = field(default_factory=dict)  # the attributes of the calling node
+    callers: tuple[object, ...] = ()
+    producers: dict[str, Node] = field(default_factory=dict)  # by key, for rules that look back
+
+    def run(self, graph: Proto) -> list[Value]:
+        store, budget = self.model.store, self.builder.budget
+        for tensor in graph.initializer:
+            self.values.setdefault(as_text(tensor.name), store.value(tensor, budget))
+        for sparse in graph.sparse_initializer:
+            self.values.setdefault(as_text(sparse.values.name), store.sparse_value(sparse, budget))
+        self._run_nodes(graph.node)
+        return [self._named(info.name, "the graph") for info in graph.output]
+
+    def subgraph(self, graph: Proto, inputs: Sequence[Value], prefix: str = "") -> list[Value]:
+        limits.require(len(self.callers) + 1, limits.NESTING, "the nesting of subgraphs")
+        own = {as_text(info.name): value for info, value in zip(graph.input, inputs)}
+        shadowed = {as_text(tensor.name): self.model.store.value(tensor, self.builder.budget) for tensor in graph.initializer}
+        values = ChainMap(shadowed | own, self.values)
+        return replace(self, values=values, prefix=self.prefix + prefix, callers=(*self.callers, None)).run(graph)
+
+    def attributes_of(self, proto: Proto) -> dict[str, Proto]:
+        attributes = {attribute.name: attribute for attribute in proto.attribute}
+        if self.callers:
+            for name, attribute in list(attributes.items()):
+                if attribute.ref_attr_name:
+                    del attributes[name]
+                    if attribute.ref_attr_name in self.arguments:
+                        attributes[name] = self.arguments[attribute.ref_attr_name]
+        return attributes
+
+    def captured(self, proto: Proto) -> list[Value]:
+        """The outer tensors that a node's subgraphs read."""
+        return [self.values[name] for name in dict.fromkeys(_names_read(proto, inner_only=True)) if name in self.values]
+
+    def _named(self, name: str | bytes, reader: str) -> Value:
+        if as_text(name) not in self.values:
+            raise RFGraphError(f"{reader} reads the tensor '{as_text(name)}', which nothing produces")
+        return self.values[as_text(name)]
+
+    def _run_nodes(self, nodes: Sequence[Proto]) -> None:
+        values = self.values
+        for position, proto in enumerate(nodes):
+            try:
+                inputs = [values[name] if name else None for name in proto.input[:]]
+            except KeyError:
+                inputs = None
+            if inputs is None or proto.op_type in _WITH_SUBGRAPHS:
+                for later in _in_order(nodes[position:]):
+                    reader = f"layer '{as_text(later.name or later.op_type)}'"
+                    self._run_node(later, [self._named(name, reader) if name else None for name in later.input])
+                return
+            self._run_node(proto, inputs)
+
+    def _run_node(self, proto: Proto, inputs: list[Value | None]) -> None:
+        op, domain = as_text(proto.op_type), _domain(proto.domain)
+        outputs = [as_text(name) for name in proto.output[:]]
+        name = self.prefix + (as_text(proto.name) or next(filter(None, outputs), op))
+        tensors = [self.prefix + output if output else "" for output in outputs] if self.prefix else outputs
+        site = Site(name, op, tensors, [value for value in inputs if value is not None], declared=self._declared_shape)
+        node = Node(proto, site, inputs, self.opsets.get(domain, 1), self)
+        function = self.model.functions.get((domain, op, proto.overload)) if self.model.functions else None
+        known = RULES.get((domain, op))
+        if function is not None:
+            site.tolerant = True
+            results = self.builder.layer(site, partial(self._call, node, function))
+        elif known is None:
+            site.operands = [*site.operands, *self.captured(proto)]
+            results = self.builder.layer(site, None)
+        else:
+            site.tolerant = known.tolerant
+            if op in _WITH_SUBGRAPHS:
+                site.operands = [*site.operands, *self.captured(proto)]
+            results = self.builder.layer(site, partial(_apply, known, node))
+        for output, value in zip(outputs, results):
+            self.values[output] = value
+            if value.key is not None:
+                self.producers[value.key] = node
+
+    def _call(self, node: Node, function: Proto) -> Results:
+        if any(function is caller for caller in self.callers):
+            raise RFGraphError(f"the function {as_text(function.name)} calls itself")
+        limits.require(len(self.callers) + 1, limits.NESTING, "the nesting of functions")
+        given = dict(zip(map(as_text, function.input), node.inputs))
+        body = Scope(
+            self.model,
+            self.builder,
+            {name: value for name, value in given.items() if value is not None},
+            self.opsets | _opsets(function),
+            f"{node.site.name}/",
+            {attribute.name: attribute for attribute in function.attribute_proto} | node.attributes,
+            (*self.callers, function),
+            self.producers,
+        )
+        omitted = {name for name in function.input if given.get(name) is None}
+        body._run_nodes([_without_inputs(proto, omitted) for proto in function.node] if omitted else function.node)
+        return [body._named(name, "its function") for name in function.output]
+
+    def _declared_shape(self, tensor: str) -> Shape | None:
+        """Only as far as it can be trusted: wholly fixed, and with the inputs at their own size."""
+        declared = self.model.declared.get(tensor)
+        resized = any(
+            isinstance(own, int) and own != length
+            for name, shape in self.model.inputs.items()
+            for own, length in zip(shape or (), self.builder.shapes[name])
+        )
+        if declared is None or resized or not all(isinstance(length, int) for length in declared):
+            return None
+        return tuple(map(int, declared))
+
+
+_WITH_SUBGRAPHS = frozenset(("If", "Loop", "Scan", "SequenceMap"))
+
+
+def _apply(known: Rule, node: Node) -> Results:
+    results = known.apply(node)
+    listed = [results] if isinstance(results, Value | Output) else results
+    operands = node.site.operands
+    keyed = [operand for operand in operands if operand.key is not None]
+    if keyed and (known.complete or len(keyed) == 1 and operands[0] is keyed[0]):
+        return listed
+    completed = []
+    for position, result in enumerate(listed):
+        if not keyed and result.constant is None and operands and result.shape is not None and result is not MISSING:
+            result.constant = derive(partial(_evaluate, node, position), result.shape, operands)
+        elif keyed and result.shape is not None:
+            result = result if isinstance(result, Output) else Output(result.shape, [result])
+            used = {part.key for part in result.parts}
+            rest = [operand.everywhere(result.shape or ()) for operand in keyed if operand.key not in used]
+            result.parts = [*result.parts, *rest]
+        completed.append(result)
+    return completed
+
+
+def _evaluate(node: Node, position: int, *arrays: Array) -> Array:
+    """A constant from an operator that shape arithmetic seldom uses, by onnx's own implementation."""
+    from onnx.reference import ReferenceEvaluator
+
+    proto = type(node.proto)()
+    proto.CopyFrom(node.proto)
+    del proto.attribute[:]
+    for name, attribute in node.attributes.items():
+        proto.attribute.append(attribute)
+        proto.attribute[-1].name = name
+    try:
+        evaluator = ReferenceEvaluator(proto, opsets=node.scope.opsets)
+        array: Array = evaluator.run(None, dict(zip(filter(None, proto.input), arrays)))[position]
+    except Exception:  # it raises every kind, for operators and opsets that it lacks
+        raise UnavailableError(f"the result of '{node.site.name}' ({node.site.op}), which cannot be computed") from None
+    return array
+
+
+def _names_read(proto: Proto, inner_only: bool = False) -> Iterator[str]:
+    if not inner_only:
+        yield from map(as_text, proto.input)
+    for attribute in proto.attribute:
+        if attribute.HasField("g"):
+            graph = attribute.g
+            own = {as_text(each.name) for each in (*graph.input, *graph.initializer)}
+            own.update(as_text(name) for node in graph.node for name in node.output)
+            read = [name for node in graph.node for name in _names_read(node)] + [as_text(each.name) for each in graph.output]
+            yield from (name for name in read if name not in own)
+
+
+def _in_order(nodes: Sequence[Proto]) -> Iterable[Proto]:
+    """Producers before readers, and otherwise as in the file."""
+    producers = {as_text(name): at for at, proto in enumerate(nodes) for name in proto.output if name}
+    order: nx.DiGraph[int] = nx.DiGraph()
+    order.add_nodes_from(range(len(nodes)))
+    order.add_edges_from((producers[name], at) for at, proto in enumerate(nodes) for name in _names_read(proto) if name in producers)
+    try:
+        return [nodes[at] for at in nx.lexicographical_topological_sort(order)]
+    except nx.NetworkXUnfeasible:
+        names = [as_text(nodes[at].name or nodes[at].output[0]) for at, _ in nx.find_cycle(order)[:6]]
+        raise RFGraphError(f"the layers form a cycle ({' -> '.join([*names, names[0]])}); export the model again") from None
+
+
+def _without_inputs(proto: Proto, omitted: set[str]) -> Proto:
+    copy = type(proto)()
+    copy.CopyFrom(proto)
+    copy.input[:] = ["" if name in omitted else name for name in proto.input]
+    return copy
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _opsets(owner: Proto) -> dict[str, int]:
+    return {_domain(entry.domain): entry.version for entry in owner.opset_import}
+
+
+def _declared(info: Proto) -> Declared:
+    tensor = info.type.tensor_type
+    if not tensor.HasField("shape"):
+        return None
+    return tuple(dim.dim_value if dim.dim_value > 0 else as_text(dim.dim_param).strip("?") for dim in tensor.shape.dim)

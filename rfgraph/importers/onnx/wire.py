@@ -1,0 +1,105 @@
+"""Reads a binary ONNX file without its weights, by stepping over them in protobuf's wire format."""
+
+from typing import IO
+
+from google.protobuf.message import DecodeError
+
+from rfgraph import limits
+from rfgraph.errors import RFGraphError
+from rfgraph.importers.onnx.schema import Proto, pb
+
+IN_PLACE = "rfgraph:in-place"  # key of an external_data entry that holds "start end" of the tensor in the model file
+
+_SMALL = 1024  # fields up to this size are copied unopened
+_BLOCK = 1 << 14
+_PAYLOADS = {field.number for field in pb.TensorProto.DESCRIPTOR.fields if field.name.endswith("_data")} - {
+    pb.TensorProto.EXTERNAL_DATA_FIELD_NUMBER
+}
+_FIXED_WIDTHS = {1: 8, 5: 4}  # by wire type
+
+
+class TruncatedError(RFGraphError):
+    pass
+
+
+class Slimmer:
+    def __init__(self, stream: IO[bytes], size: int) -> None:
+        self._stream, self._size = stream, size
+        self._block, self._block_start = b"", 0
+        self._kept = 0
+        self._fields = 0
+
+    def message(self, descriptor: Proto, start: int, end: int, depth: int = 0) -> bytes:
+        """The message at these offsets, with each large tensor's data replaced by a note of where it is."""
+        limits.require(depth, 3 * limits.NESTING, "the nesting of its parts")  # graph, node and attribute a level
+        is_tensor = descriptor is pb.TensorProto.DESCRIPTOR
+        parts, position, copied, dropped = [], start, start, False
+        while position < end:
+            number, field_start, body, position = self._field(position, end)
+            if is_tensor and number in _PAYLOADS:
+                replacement, dropped = b"", True
+            elif position - body > _SMALL and (field := descriptor.fields_by_number.get(number)) and field.message_type:
+                replacement = _delimited(number, self.message(field.message_type, body, position, depth + 1))
+            else:
+                continue
+            parts += [self._copy(copied, field_start), replacement]
+            copied = position
+        parts.append(self._copy(copied, end))
+        if dropped:
+            note = pb.StringStringEntryProto(key=IN_PLACE, value=f"{start} {end}").SerializeToString()
+            parts.append(_delimited(pb.TensorProto.EXTERNAL_DATA_FIELD_NUMBER, note))
+        return b"".join(parts)
+
+    def _field(self, position: int, end: int) -> tuple[int, int, int, int]:
+        """A field's number, and the offsets of its start, its body and its end."""
+        self._fields += 1
+        limits.require(self._fields, 16 * limits.NODES, "the number of its parts")
+        offset = position - self._block_start
+        if not 0 <= offset <= len(self._block) - 20:
+            self._stream.seek(position)
+            self._block, self._block_start, offset = self._stream.read(_BLOCK), position, 0
+        try:
+            tag, offset = _varint(self._block, offset)
+            length = _FIXED_WIDTHS.get(tag & 7, 0)
+            if tag & 7 in (0, 2):
+                value, offset = _varint(self._block, offset)
+                length = value if tag & 7 else 0
+            elif not length:
+                raise DecodeError
+        except IndexError:
+            raise TruncatedError(f"it ends at byte {self._size:,}, in the middle of a part") from None
+        body = self._block_start + offset
+        if body + length > self._size == end:
+            raise TruncatedError(f"it has {self._size:,} bytes of at least {body + length:,}")
+        if body + length > end or tag < 8:
+            raise DecodeError
+        return tag >> 3, position, body, body + length
+
+    def _copy(self, start: int, end: int) -> bytes:
+        if start == end:
+            return b""
+        self._kept += end - start
+        limits.require(self._kept, limits.STRUCTURE_BYTES, "its size without weights")
+        self._stream.seek(start)
+        return self._stream.read(end - start)
+
+
+def _varint(data: bytes, offset: int) -> tuple[int, int]:
+    value = 0
+    for shift in range(0, 70, 7):
+        byte = data[offset]
+        offset += 1
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value, offset
+    raise DecodeError
+
+
+def _delimited(number: int, body: bytes) -> bytes:
+    header = bytearray()
+    for value in (number << 3 | 2, len(body)):
+        while value > 0x7F:
+            header.append(value & 0x7F | 0x80)
+            value >>= 7
+        header.append(value)
+    return bytes(header) + body

@@ -1,0 +1,110 @@
+"""Choosing the input shapes: the user's, else the file's, else ones that the model accepts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from rfgraph import limits
+from rfgraph.errors import RFGraphError
+from rfgraph.graph import facts_of
+from rfgraph.graph.steps import Shape
+from rfgraph.importers.model import Declared
+from rfgraph.text import dims
+
+if TYPE_CHECKING:
+    from rfgraph.graph import Graph
+
+Build = Callable[[Mapping[str, Shape]], "Graph"]
+
+_IMAGES = (224, 256, 512, 299, 227, 32, 28, 64, 96, 112, 128, 384, 640, 513, 572, 1024, 2048)
+_VOLUMES = (64, 128, 32, 96, 112, 16, 256)
+_WAVEFORMS = (16000, 16384, 65536, 1 << 20)
+_SEQUENCES = (256, 4096, 16000, 65536)
+_RANKS = (4, 3, 5, 2)
+_LAYERS_TRIED = 150_000  # over all attempts, so that a model that accepts no size is given up on soon
+_TIME_NAMES = ("seq", "time", "frame", "len", "sample", "height", "width")
+
+
+def is_free(declared: Declared) -> bool:
+    """Whether the file leaves more than the batch size open."""
+    return declared is None or any(not _is_batch(declared, dim) for dim, size in enumerate(declared) if isinstance(size, str))
+
+
+def check_shape(name: str, shape: Shape) -> None:
+    if min(shape, default=0) < 0:
+        raise RFGraphError(f"the shape {dims(shape)} of '{name}' has a negative length")
+    limits.require(len(shape), limits.RANK, f"the number of dimensions of '{name}'")
+    limits.require(max(shape, default=0), limits.INPUT_LENGTH, f"a length in the shape {dims(shape)} of '{name}'")
+
+
+def build_fitting(build: Build, fixed: Mapping[str, Shape], free: Mapping[str, Declared]) -> Graph:
+    """The graph at the first choice of the free shapes that every layer accepts, or else that most do."""
+    attempts: list[Graph] = []
+    tried: list[dict[str, Shape]] = []
+
+    def fits(shapes: dict[str, Shape]) -> bool:
+        if shapes in tried:
+            return False
+        tried.append(shapes)
+        attempts.append(build({**fixed, **shapes}))
+        return not facts_of(attempts[-1]).misfits
+
+    for shapes in _candidates(free):
+        if fits(shapes):
+            return attempts[-1]
+        wanted = facts_of(attempts[-1]).misfits[0][1].channels
+        reached = len(attempts[-1])
+        for name, dim in _channel_places(free, shapes) if wanted else ():
+            guess = (*shapes[name][:dim], wanted or 1, *shapes[name][dim + 1 :])
+            if fits({**shapes, name: guess}):
+                return attempts[-1]
+            if len(attempts[-1]) > reached:
+                break
+        if sum(map(len, attempts)) > _LAYERS_TRIED:
+            break
+    return max(attempts, key=len)
+
+
+def _is_batch(declared: tuple[int | str, ...], dim: int) -> bool:
+    name = str(declared[dim]).lower()
+    return "batch" in name or (dim == 0 and len(declared) > 1 and not any(word in name for word in _TIME_NAMES))
+
+
+def _channel_places(free: Mapping[str, Declared], shapes: Mapping[str, Shape]) -> Iterator[tuple[str, int]]:
+    for name, declared in free.items():
+        for dim in dict.fromkeys((1, len(shapes[name]) - 1)):
+            if 0 < dim < len(shapes[name]) and (declared is None or isinstance(declared[dim], str)):
+                yield name, dim
+
+
+def _candidates(free: Mapping[str, Declared]) -> Iterator[dict[str, Shape]]:
+    ranks = _RANKS if None in free.values() else _RANKS[:1]
+    for attempt in range(len(_IMAGES)):
+        for rank in ranks:
+            known = {name: ("",) * rank if declared is None else declared for name, declared in free.items()}
+            # The free lengths of a second input may be positions, like the first's, or a batch size in another place.
+            yield _filled(known, attempt, others_small=True)
+            yield _filled(known, attempt, others_small=False)
+
+
+def _filled(free: Mapping[str, tuple[int | str, ...]], attempt: int, others_small: bool) -> dict[str, Shape]:
+    by_name: dict[int | str, int] = {}
+    shapes = {}
+    main = next((declared for declared in free.values() if is_free(declared)), ())
+    for name, declared in free.items():
+        open_dims = [dim for dim, size in enumerate(declared) if isinstance(size, str) and not _is_batch(declared, dim)]
+        if len(declared) > 2 and len(open_dims) == len(declared) - 1 and 1 in open_dims:
+            declared = (declared[0], 3 if len(declared) == 4 else 1, *declared[2:])
+            open_dims.remove(1)
+        one_channel = all(size == 1 for dim, size in enumerate(declared) if dim and dim not in open_dims)
+        sizes = _VOLUMES if len(open_dims) > 2 else _IMAGES if len(open_dims) == 2 else _WAVEFORMS if one_channel else _SEQUENCES
+        size = 1 if others_small and len(declared) != len(main) else sizes[min(attempt, len(sizes) - 1)]
+        shape = []
+        for dim, length in enumerate(declared):
+            if isinstance(length, str):
+                chosen = size if dim in open_dims else 1
+                length = by_name.setdefault(length, chosen) if length and dim in open_dims else chosen
+            shape.append(length)
+        shapes[name] = tuple(shape)
+    return shapes

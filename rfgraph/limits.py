@@ -1,0 +1,25 @@
+"""Sizes past which input is refused. Each is far above what real models need; docs/files.md lists them."""
+
+from rfgraph.errors import LimitError
+
+STRUCTURE_BYTES = 64 << 20  # a text model, or a binary one without its weights
+PIPED_BYTES = 1 << 31  # the most that one protobuf message holds
+NESTING = 32  # blocks, subgraphs and function calls
+NODES = 500_000  # after functions and loops are expanded
+ROWS = 2_000_000  # layers times the inputs that each depends on
+RANK = 12
+INPUT_LENGTH = 1 << 28
+ELEMENTS = 1 << 62
+KERNEL = 1 << 22  # also strides and dilations
+FIELD = 1 << 52  # positions are kept in doubles, which are exact up to here
+CONSTANT = 1 << 22  # elements of one constant whose values decide a shape or a position
+ALL_CONSTANTS = 1 << 25
+TABLE = 1 << 25  # positions held for one tensor
+ALL_TABLES = 1 << 27
+TAPS = 1 << 31  # positions read by one layer
+IMAGE_BYTES = 20 << 20
+
+
+def require(amount: float, limit: int, what: str) -> None:
+    if amount > limit:
+        raise LimitError(f"{what} is past rfgraph's limit of {limit:,}")

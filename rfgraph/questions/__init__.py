@@ -1,0 +1,1 @@
+"""What people want the field for: regions, tiling, explanations, findings and checks."""

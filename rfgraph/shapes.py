@@ -1,0 +1,25 @@
+"""Shapes as people type them."""
+
+import operator
+import re
+from collections.abc import Mapping, Sequence
+
+from rfgraph.errors import RFGraphError
+
+ShapeLike = Sequence[int] | str | int
+InputShapes = ShapeLike | Mapping[str, ShapeLike]
+
+
+def as_shape(given: ShapeLike) -> tuple[int, ...]:
+    """From numbers, or from 1x3x224x224, 1,3,224,224 or [1, 3, 224, 224]."""
+    try:
+        if isinstance(given, str):
+            parts = re.split(r"\s*[xX\u00d7*,\uff0c]\s*|\s+", given.strip().strip("[](), "))
+            shape = tuple(int(part) for part in parts)
+        else:
+            shape = (given,) if isinstance(given, int) else tuple(operator.index(length) for length in given)
+    except (ValueError, TypeError):
+        raise RFGraphError(f"'{given}' is not a shape; write whole numbers, as in 1x3x224x224") from None
+    if min(shape, default=1) < 1:
+        raise RFGraphError(f"every length in the shape '{given}' must be at least 1")
+    return shape

@@ -1,0 +1,46 @@
+"""Small pieces of wording, and text from a model made safe to show."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, -16 or -32, with or without a byte-order mark. Other bytes, as in a GBK comment, stay distinct."""
+    return data.decode(json.detect_encoding(data), "backslashreplace")
+
+
+def printable(text: str) -> str:
+    """Control and direction characters as escapes, so that a name cannot act on a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else str(int(value)) if value == int(value) else f"{value:.6g}"
+
+
+def dims(values: Iterable[float | None]) -> str:
+    return "x".join(map(number, values)) or "scalar"
+
+
+def per_axis(values: Sequence[float | None] | None) -> str:
+    """One figure if every axis has the same."""
+    if not values:
+        return "-"
+    return number(values[0]) if len(set(values)) == 1 else (dims(values) if min(v or 0 for v in values) >= 0 else ",".join(map(number, values)))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listing(names: Sequence[str], most: int = 3) -> str:
+    if len(names) > most:
+        return f"{', '.join(names[:most])} and {len(names) - most} more"
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+
+
+def duration(samples: float, rate: float) -> str:
+    seconds = samples / rate
+    return f"{seconds:.4g} s" if abs(seconds) >= 1 else f"{seconds * 1000:.4g} ms"
