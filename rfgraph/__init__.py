@@ -9,6 +9,7 @@ from importlib import import_module
 TYPE_CHECKING = False  # importing typing would slow `rfgraph --help`
 if TYPE_CHECKING:
     from rfgraph.analysis import analyze as analyze
+    from rfgraph.comparison import summarize as summarize
     from rfgraph.errors import RFGraphError as RFGraphError
     from rfgraph.importers import from_layers as from_layers
     from rfgraph.importers import load as load
@@ -27,9 +28,10 @@ _HOMES = {
     "check": "questions.check",
     "from_layers": "importers",
     "load": "importers",
+    "summarize": "comparison",
     "verify": "verification",
 }
-__all__ = ["RFGraphError", "Report", "Row", "analyze", "check", "from_layers", "load", "verify"]
+__all__ = ["RFGraphError", "Report", "Row", "analyze", "check", "from_layers", "load", "summarize", "verify"]
 
 if not TYPE_CHECKING:
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from math import ceil, lcm
+from math import ceil
 from typing import TYPE_CHECKING
 
 import networkx as nx
@@ -206,7 +206,7 @@ def _ample_shape(fields: Fields) -> Shape:
     for axis in fields.axes:
         reaches = [reach for state in fields.separate.states.values() if (reach := state.trails[axis].reach)]
         # Growing by a multiple of every stride leaves each rounding, and so each SAME padding, as it was.
-        multiple = lcm(*{max(1, round(abs(reach.step))) for reach in reaches if not reach.drifts})
+        multiple = fields.multiple(axis)
         wanted = 4 * max(reach.width for reach in reaches) + 4 * multiple
         lengths.append(shape[axis] + multiple * max(2, ceil((wanted - shape[axis]) / multiple)))
     return fields.root.with_lengths(fields.axes, lengths)

@@ -39,13 +39,13 @@ class Names:
         names = {key: self.short[key] for key in keys}
         waiting = [key for key, name in names.items() if len(name) > width]
         room = width - len(GAP)
-        for head in dict.fromkeys((0, room // 3, room // 2, 2 * room // 3, room - 2)):
+        for head in dict.fromkeys((0, room // 3, room // 3 + 1, room // 2, room // 2 + 1, 2 * room // 3, room - 2)):
             if not waiting or room < 4:
                 break
             counts = Counter((name[:head], name[head - room :]) for name in self.short.values() if len(name) >= room)
             for key in waiting:
                 start, end = names[key][:head], names[key][head - room :]
-                if counts[start, end] == 1 and GAP not in start + ".":
+                if counts[start, end] == 1 and GAP not in start + "." and not end.startswith("."):
                     names[key] = start + GAP + end
             waiting = [key for key in waiting if len(names[key]) > width]
         return names

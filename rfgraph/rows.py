@@ -103,8 +103,11 @@ def spacing(reach: Reach, others: Sequence[Reach]) -> float | None:
     digit = reach.digits[reach.open]
     # Indices below the axis's own are repeats of a unit, unless another axis is flattened in there.
     shared = digit.inner > 1 and any(digit.dim in other.whole_dims for other in others)
-    stride = reach.pitch if shared else reach.pitch / digit.inner
-    return round(stride) if abs(stride - round(stride)) < 1e-9 * abs(stride) else stride
+    return whole_if_near(reach.pitch if shared else reach.pitch / digit.inner)
+
+
+def whole_if_near(value: float) -> float:
+    return round(value) if abs(value - round(value)) < 1e-9 * abs(value) else value
 
 
 def _start(reach: Reach) -> int | None:

@@ -44,3 +44,9 @@ def listing(names: Sequence[str], most: int = 3) -> str:
 def duration(samples: float, rate: float) -> str:
     seconds = samples / rate
     return f"{seconds:.4g} s" if abs(seconds) >= 1 else f"{seconds * 1000:.4g} ms"
+
+
+def axis_names(count: int) -> tuple[str, ...]:
+    """What to call one position along each spatial axis."""
+    usual = {1: ("position",), 2: ("row", "column"), 3: ("slice", "row", "column")}
+    return usual.get(count) or tuple(f"axis-{axis} position" for axis in range(count))

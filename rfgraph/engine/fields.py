@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import lcm
 
 from rfgraph.engine.borders import Reaches, real_reaches
 from rfgraph.engine.trace import Trace, Trail
@@ -55,6 +56,12 @@ class Fields:
         trails = self.separate.states[key].trails
         causes = [cause for axis in self.axes for cause in (trails[axis].before, trails[axis].after) if cause]
         return min(causes, key=lambda layer: layer.order, default=None)
+
+    def multiple(self, axis: int, keys: Iterable[str] | None = None) -> int:
+        """The least input shift that shifts each of these layers, by default all, by whole units."""
+        states = self.separate.states
+        reaches = (states[key].trails[axis].reach for key in (states if keys is None else keys))
+        return lcm(*{max(1, round(abs(reach.step))) for reach in reaches if reach is not None and not reach.drifts})
 
     def real(self, layers: Mapping[str, Layer], key: str) -> Reaches:
         """The reaches of one tensor, with the borders that it has in `layers`."""

@@ -16,6 +16,7 @@ from rfgraph.graph.steps import Cells, Shape
 Table = NDArray[np.float64]
 
 NOTHING = -np.inf
+LONGEST_PERIOD = 1 << 14  # a pattern longer than this and than the map is of no use
 _LONGEST_SOUGHT_PERIOD = 1024
 
 
@@ -149,8 +150,11 @@ class Reach:
 
     def cut(self, place: int, size: int) -> Reach:
         """Two digits for one, the lower of this size."""
-        digit = self.digits[place]
-        reach = self.unrolled(lcm(self.period, size)) if place == self.open else self
+        reach = self
+        if place == self.open:
+            period = lcm(self.period, size)
+            reach = self.unrolled(period) if period <= max(self.digits[place].size, LONGEST_PERIOD) else self.closed()
+        digit = reach.digits[place]
         shape = reach.table.shape
         table = reach.table.reshape(*shape[: place + 1], -1, size, *shape[place + 2 :])
         upper = Digit(digit.dim, digit.inner * size, digit.size // size, digit.kind)

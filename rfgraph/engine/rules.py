@@ -6,7 +6,7 @@ import numpy as np
 
 from rfgraph import limits
 from rfgraph.engine import layout
-from rfgraph.engine.reach import NOTHING, Kind, Reach, Table
+from rfgraph.engine.reach import LONGEST_PERIOD, NOTHING, Kind, Reach, Table
 from rfgraph.graph.steps import (
     NO_CELL,
     AxisMap,
@@ -23,7 +23,6 @@ from rfgraph.graph.steps import (
 )
 
 _CHUNK = 1 << 20  # table entries gathered at a time
-_LONGEST_PERIOD = 1 << 16  # a pattern longer than this and than the map is of no use
 
 
 class Effects:
@@ -129,7 +128,7 @@ def _map_open(reach: Reach, place: int, step: AxisMap, period: tuple[int, int]) 
     outputs, inputs = period
     cycles = reach.period // gcd(reach.period, inputs)
     length, drifts = outputs * cycles, max(reach.drifts, step.drifts)
-    if length > step.size and (drifts or length > _LONGEST_PERIOD):
+    if length > step.size and (drifts or length > LONGEST_PERIOD):
         length, drifts = step.size, max(drifts, 1)
     shift = reach.step * inputs * length / (outputs * reach.period)
     limits.require(abs(shift), limits.FIELD, "a layer's stride")

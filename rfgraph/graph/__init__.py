@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from rfgraph.errors import MisfitError
-from rfgraph.graph.steps import Shape, Status, Step
+from rfgraph.graph.steps import Shape, Status, Step, Window
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
@@ -56,6 +56,10 @@ class Layer:
     geometry: Geometry | None = None
     status: Status = Status.EXACT
     positional: tuple[int, ...] = ()  # dimensions along which it mixes in a constant that varies
+
+    @property
+    def windows(self) -> list[Window]:
+        return [step for link in self.links for step in link.steps if isinstance(step, Window) and step.slides]
 
     def with_lengths(self, dims: Sequence[int], lengths: Sequence[int]) -> Shape:
         changed = dict(zip(dims, lengths))

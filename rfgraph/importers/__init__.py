@@ -113,7 +113,7 @@ class Recipe:
         fixed = {key: shape for key, shape in given.items() if shape is not None}
         free = {name: declared for name, declared in self.model.inputs.items() if name not in fixed}
         free |= {key: None for key, shape in given.items() if shape is None}
-        graph = sizing.build_fitting(self._build_at, fixed, free)
+        graph = sizing.build_fitting(self._build_at, fixed, free, self.model.takes_tokens)
         facts = facts_of(graph)
         facts.assumed = {key for key, declared in free.items() if sizing.is_free(declared)}
         facts.resizable = {name for name, declared in self.model.inputs.items() if sizing.is_free(declared)}

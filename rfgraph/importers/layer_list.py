@@ -14,6 +14,8 @@ LayerSpecs = Mapping[str, Assumption] | Iterable[str | Sequence[int | str]]
 
 
 class LayerList:
+    takes_tokens = False
+
     def __init__(self, specs: LayerSpecs, size: Sequence[int]) -> None:
         self.inputs: dict[str, Declared] = {"input": (1, 1, *size)}
         if isinstance(specs, str):

@@ -12,8 +12,8 @@ Declared = tuple[int | str, ...] | None  # a free dimension is its name, or ""; 
 class Model(Protocol):
     """A parsed file, which can be turned into a graph at any input size."""
 
-    @property
-    def inputs(self) -> dict[str, Declared]: ...
+    inputs: dict[str, Declared]
+    takes_tokens: bool  # its first input holds whole numbers, so it is a short text and no waveform
 
     def build(self, builder: Builder) -> Sequence[Value]:
         """Add every layer, and return the outputs."""

@@ -38,7 +38,7 @@ def check_shape(name: str, shape: Shape) -> None:
     limits.require(max(shape, default=0), limits.INPUT_LENGTH, f"a length in the shape {dims(shape)} of '{name}'")
 
 
-def build_fitting(build: Build, fixed: Mapping[str, Shape], free: Mapping[str, Declared]) -> Graph:
+def build_fitting(build: Build, fixed: Mapping[str, Shape], free: Mapping[str, Declared], tokens: bool) -> Graph:
     """The graph at the first choice of the free shapes that every layer accepts, or else that most do."""
     attempts: list[Graph] = []
     tried: list[dict[str, Shape]] = []
@@ -50,7 +50,7 @@ def build_fitting(build: Build, fixed: Mapping[str, Shape], free: Mapping[str, D
         attempts.append(build({**fixed, **shapes}))
         return not facts_of(attempts[-1]).misfits
 
-    for shapes in _candidates(free):
+    for shapes in _candidates(free, tokens):
         if fits(shapes):
             return attempts[-1]
         wanted = facts_of(attempts[-1]).misfits[0][1].channels
@@ -78,17 +78,17 @@ def _channel_places(free: Mapping[str, Declared], shapes: Mapping[str, Shape]) -
                 yield name, dim
 
 
-def _candidates(free: Mapping[str, Declared]) -> Iterator[dict[str, Shape]]:
+def _candidates(free: Mapping[str, Declared], tokens: bool) -> Iterator[dict[str, Shape]]:
     ranks = _RANKS if None in free.values() else _RANKS[:1]
     for attempt in range(len(_IMAGES)):
         for rank in ranks:
             known = {name: ("",) * rank if declared is None else declared for name, declared in free.items()}
             # The free lengths of a second input may be positions, like the first's, or a batch size in another place.
-            yield _filled(known, attempt, others_small=True)
-            yield _filled(known, attempt, others_small=False)
+            yield _filled(known, attempt, tokens, others_small=True)
+            yield _filled(known, attempt, tokens, others_small=False)
 
 
-def _filled(free: Mapping[str, tuple[int | str, ...]], attempt: int, others_small: bool) -> dict[str, Shape]:
+def _filled(free: Mapping[str, tuple[int | str, ...]], attempt: int, tokens: bool, others_small: bool) -> dict[str, Shape]:
     by_name: dict[int | str, int] = {}
     shapes = {}
     main = next((declared for declared in free.values() if is_free(declared)), ())
@@ -97,8 +97,8 @@ def _filled(free: Mapping[str, tuple[int | str, ...]], attempt: int, others_smal
         if len(declared) > 2 and len(open_dims) == len(declared) - 1 and 1 in open_dims:
             declared = (declared[0], 3 if len(declared) == 4 else 1, *declared[2:])
             open_dims.remove(1)
-        one_channel = all(size == 1 for dim, size in enumerate(declared) if dim and dim not in open_dims)
-        sizes = _VOLUMES if len(open_dims) > 2 else _IMAGES if len(open_dims) == 2 else _WAVEFORMS if one_channel else _SEQUENCES
+        waveform = not tokens and all(size == 1 for dim, size in enumerate(declared) if dim and dim not in open_dims)
+        sizes = _VOLUMES if len(open_dims) > 2 else _IMAGES if len(open_dims) == 2 else _WAVEFORMS if waveform else _SEQUENCES
         size = 1 if others_small and len(declared) != len(main) else sizes[min(attempt, len(sizes) - 1)]
         shape = []
         for dim, length in enumerate(declared):

@@ -28,6 +28,7 @@ Span = list[int]  # [first, last]
 class Region(Answer):
     layer: str
     input: str
+    shape: list[int]
     unit: list[Span]  # on every dimension of the layer
     box: list[Span | None] | None  # by spatial axis; None where there is no local dependence
     centre: list[float | None] | None  # of `unclipped`
@@ -67,7 +68,7 @@ def region(report: Report, row: Row, unit: Index) -> Region:
     unclipped = [reach and _span(reach, source.fields.layers[row.key].shape or (), ranges) for reach in free]
     centre = [span and (span[0] + span[1]) / 2 for span in (wide or real for wide, real in zip(unclipped, box))]
     spans = [[min(cells[0], cells[-1]), max(cells[0], cells[-1])] for cells in ranges]
-    return Region(row.name, row.input, spans, _or_none(box), _or_none(centre), _or_none(unclipped), row.global_via, row.status)
+    return Region(row.name, row.input, list(shape), spans, _or_none(box), _or_none(centre), _or_none(unclipped), row.global_via, row.status)
 
 
 def affected(report: Report, row: Row, point: Index) -> Affected:

@@ -17,6 +17,8 @@ _LABEL = Value((), doubt=Status.DYNAMIC)  # a data layer's later top: no input's
 
 
 class CaffeModel:
+    takes_tokens = False
+
     def __init__(self, text: str, phase: str) -> None:
         try:
             net = prototxt.parse(text)
@@ -24,7 +26,7 @@ class CaffeModel:
             seems_a_net = any(word in text for word in ("layer", "input", "name:"))
             cause = "syntax error" if seems_a_net else "this is neither an ONNX model nor a Caffe prototxt; it fails"
             raise RFGraphError(f"{cause} at {error.msg}") from None
-        _require_net(net)
+        net = _net_in(net, phase)
         self.layers = definitions(net, phase)
         limits.require(len(self.layers), limits.NODES, "the number of layers")
         if not self.layers:
@@ -83,12 +85,14 @@ def _is_source(layer: Definition) -> bool:
     return not layer.bottoms and layer.kind != "parameter"
 
 
-def _require_net(net: prototxt.Block) -> None:
-    if "layer" in net or "layers" in net:
-        return
+def _net_in(net: prototxt.Block, phase: str) -> prototxt.Block:
+    """The file's net, which a solver may hold inline."""
+    for candidate in (net, *net.blocks(f"{phase.lower()}_net_param"), *net.blocks("net_param"), *net.blocks("train_net_param")):
+        if "layer" in candidate or "layers" in candidate:
+            return candidate
     named = next((net.words(field)[0] for field in ("net", "train_net", "test_net") if net.words(field)), None)
     if named is not None:
         raise RFGraphError(f"this is a solver file; pass the net that it names, {named}")
-    if "net_param" in net or "base_lr" in net:
+    if "base_lr" in net:
         raise RFGraphError("this is a solver file; pass the prototxt that defines the net")
     raise RFGraphError("it defines no layers; pass an ONNX model or a Caffe net, such as deploy.prototxt")

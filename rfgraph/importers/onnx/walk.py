@@ -19,7 +19,7 @@ from rfgraph.graph.value import MISSING, Value, derive
 from rfgraph.importers.model import Declared
 from rfgraph.importers.onnx import ops  # noqa: F401  (registers the rules)
 from rfgraph.importers.onnx.node import RULES, Node, Rule
-from rfgraph.importers.onnx.schema import Proto, as_text
+from rfgraph.importers.onnx.schema import Proto, as_text, pb
 from rfgraph.importers.onnx.tensors import Store
 
 
@@ -37,6 +37,8 @@ class OnnxModel:
         self.inputs = {as_text(info.name): _declared(info) for info in graph.input if info.name not in stored}
         if not self.inputs:
             raise RFGraphError("the model has no inputs")
+        first = next(info for info in graph.input if info.name not in stored)
+        self.takes_tokens = first.type.tensor_type.elem_type in (pb.TensorProto.INT32, pb.TensorProto.INT64)
 
     @cached_property
     def declared(self) -> dict[str, Declared]:

@@ -1,0 +1,3 @@
+from rfgraph.cli import run
+
+run()

@@ -1,0 +1,231 @@
+"""How to run a model in pieces and get the same result as in one go."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil, prod
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from rfgraph.engine.fields import Fields
+from rfgraph.engine.reach import Reach
+from rfgraph.errors import RFGraphError
+from rfgraph.graph import facts_of, layers_of, upstream
+from rfgraph.graph.steps import Status
+from rfgraph.questions.answer import Answer
+from rfgraph.questions.outcome import outcome_of
+from rfgraph.questions.seams import Seam, seams
+from rfgraph.rows import whole_if_near
+from rfgraph.shapes import as_shape
+from rfgraph.text import dims
+
+if TYPE_CHECKING:
+    from rfgraph.report import Input, Report
+
+Sides = list[list[int]]  # [before, after] on each spatial axis
+
+
+@dataclass(frozen=True)
+class Crop:
+    """What to cut from one output of a piece that has its whole overlap."""
+
+    output: str
+    dims: list[int]  # the output's dimension for each spatial axis
+    scale: list[float]  # output units for each input position
+    crop: Sides
+    shortfall: list[int]  # input positions by which the whole output is shorter than the input, for want of padding
+
+
+class Piece(NamedTuple):
+    """Along one axis: `whole[place] = model(x[read])[keep]`."""
+
+    read: slice
+    keep: slice
+    place: slice
+
+
+@dataclass(frozen=True)
+class Tiling(Answer):
+    input: str
+    axes: list[int]
+    size: list[int]
+    multiple: list[int]  # cut the input only at multiples of this
+    halo: Sides  # what the outputs of a core read beyond it, by local paths
+    overlap: Sides  # the halo, rounded up so that pieces start on the multiple
+    seamless: bool
+    seams: list[Seam]  # why it is not
+    outputs: list[Crop]
+    history: list[int | None]  # the halo before, or None if there is no limit or it is not known
+    lookahead: list[int | None]
+    causal: list[bool | None]  # None if it cannot be known
+    tile: list[int] | None  # the piece's size, after rounding down to a usable one
+    core: list[int] | None
+    wasted: float | None  # the share of each piece's work that is cropped away
+
+    @property
+    def fault(self) -> str | None:
+        """The first layer that prevents seamless tiling."""
+        return self.seams[0].layer if self.seams else None
+
+    def pieces(self, core: int, axis: int = 0, output: int = 0) -> list[Piece]:
+        """The slices that cover the input along its `axis`-th spatial axis, with cores of this length."""
+        if not self.outputs:
+            raise RFGraphError("the model has no output that can be joined from pieces")
+        if core < 1 or core % self.multiple[axis]:
+            raise RFGraphError(f"a core of {core} is not a multiple of {self.multiple[axis]}")
+        (before, after), length, scale = self.overlap[axis], self.size[axis], self.outputs[output].scale[axis]
+        pieces = []
+        for start in range(0, length, core):
+            first, is_last = max(0, start - before), start + core + after >= length
+            skipped, placed, kept = round((start - first) * scale), round(start * scale), round(core * scale)
+            pieces.append(
+                Piece(
+                    slice(first, length if is_last else start + core + after),
+                    slice(skipped, None if is_last else skipped + kept),
+                    slice(placed, None if is_last else placed + kept),
+                )
+            )
+            if is_last:
+                break
+        return pieces
+
+
+def tiling(report: Report, source: Input, tile: int | Sequence[int] | None) -> Tiling:
+    fields, rows = source.fields, report.rows[source.name]
+    outputs = [key for key in report.output_keys if key in rows]
+    if not source.axes or not outputs:
+        raise RFGraphError(f"input '{source.name}' has no spatial axis that reaches an output, so there is nothing to tile")
+    # An output with no local field is taken at the last layer that has one.
+    ends = [(outcome_of(report, rows[key]).local or rows[source.key]).key for key in outputs]
+    used = [key for key in upstream(report.nodes, ends) if key in fields]
+    multiple = [fields.multiple(axis, used) for axis in source.axes]
+    halo = [_halo(fields, [*ends, *outputs], axis) for axis in source.axes]
+    found = seams(report, source, outputs, multiple)
+    misfits = [Seam(name, "does not fit this input", list(source.axes)) for name, _ in facts_of(report.graph).misfits]
+    found += misfits if report.output_keys == facts_of(report.graph).outputs else []
+    overlap, lengths = _overlap(report, source, outputs, multiple, halo, exact=not found)
+    crops = [crop for key in outputs if (crop := _crop(report, source, key, overlap, lengths))]
+    history, lookahead, causal = zip(*(_time_sides(fields, outputs, axis, sides) for axis, sides in zip(source.axes, halo)))
+    return Tiling(
+        source.name, list(source.axes), list(source.size), multiple, halo, overlap, not found, found, crops,
+        list(history), list(lookahead), list(causal), *_cost(tile, multiple, overlap),
+    )  # fmt: skip
+
+
+def _open_reach(fields: Fields, key: str, axis: int) -> Reach | None:
+    reach = fields.separate.states[key].trails[axis].reach
+    return reach if reach is not None and reach.open is not None else None
+
+
+def _halo(fields: Fields, keys: list[str], axis: int) -> list[int]:
+    before = after = 0
+    for key in _ordered_ends(fields, keys, axis):
+        reach = _open_reach(fields, key, axis)
+        if reach is not None and reach.step > 0:
+            table = reach.table
+            if reach.drifts:  # no period to speak of: take each unit as a core of its own
+                shift = np.arange(reach.period).reshape(-1, *[1] * (len(reach.digits) - (reach.open or 0) - 1)) * reach.pitch
+                before, after = max(before, ceil((table[0] + shift).max())), max(after, ceil((table[1] - shift).max() + 1 - max(reach.pitch, 1)))
+            else:
+                before, after = max(before, int(table[0].max())), max(after, int(table[1].max() + 1 - reach.step))
+    return [before, after]
+
+
+def _ordered_ends(fields: Fields, keys: list[str], axis: int) -> set[str]:
+    """These layers or, where one has lost the axis's order as a detector's flattened heads do, those that feed it."""
+    waiting, seen = list(keys), set(keys)
+    while waiting:
+        reach = fields.separate.states[key := waiting.pop()].trails[axis].reach
+        if reach is not None and reach.open is None:
+            sources = {link.source for link in fields.layers[key].links if link.source in fields} - seen
+            seen |= sources
+            waiting += sources
+    return seen
+
+
+def _overlap(
+    report: Report, source: Input, outputs: list[str], multiple: list[int], halo: Sides, exact: bool
+) -> tuple[Sides, tuple[Sequence[int], dict[str, tuple[int, ...] | None]]]:
+    """The overlap; and an input size that the pieces' are congruent to, with the outputs' shapes at it.
+
+    If the input's length is no multiple, rounding and SAME padding may place things otherwise than they do in a piece
+    whose length is one. Pieces then get the input's own remainder.
+    """
+    shapes = {key: report.nodes[key].shape for key in outputs}
+    size: Sequence[int] = source.size
+    rounded = [length + -length % step for length, step in zip(size, multiple)]
+    rebuild = facts_of(report.graph).rebuild
+    if exact and rounded != list(size) and rebuild is not None:
+        layers = layers_of(rebuild({source.key: report.nodes[source.key].with_lengths(source.axes, rounded)}))
+        if layers.keys() >= report.nodes.keys() and _placed_alike(source.fields, Fields.trace(layers, source.key, source.axes), outputs):
+            size, shapes = rounded, {key: layers[key].shape for key in outputs}
+    overlap = []
+    for axis, length, step, (before, after) in zip(source.axes, size, multiple, halo):
+        # An unpadded model may need more than the halo before it yields all of a core's outputs.
+        for key, shape in shapes.items():
+            reach = _open_reach(source.fields, key, axis)
+            if exact and shape and reach is not None and reach.open is not None:
+                digit = reach.digits[reach.open]
+                if digit.top == (source.fields.layers[key].shape or ())[digit.dim]:
+                    after = max(after, ceil(length - shape[digit.dim] / digit.inner * reach.pitch))
+        overlap.append([before + -before % step, after + ((length if exact else 0) - after) % step])
+    return overlap, (size, shapes)
+
+
+def _placed_alike(one: Fields, other: Fields, keys: list[str]) -> bool:
+    """Whether every layer reads the same cells in both; an equal field at the end could hide an inner shift."""
+    pairs = (
+        (_open_reach(one, key, axis), _open_reach(other, key, axis))
+        for key in upstream(one.layers, keys)
+        if key in one
+        for axis in one.axes
+    )
+    return all(a is b or (a is not None and b is not None and a.step == b.step and np.array_equal(a.table, b.table)) for a, b in pairs)
+
+
+def _crop(
+    report: Report, source: Input, key: str, overlap: Sides, lengths: tuple[Sequence[int], dict[str, tuple[int, ...] | None]]
+) -> Crop | None:
+    size, shape, stride = lengths[0], lengths[1][key], report.rows[source.name][key].stride
+    reaches = [_open_reach(source.fields, key, axis) for axis in source.axes]
+    places = [reach.digits[reach.open].dim for reach in reaches if reach and reach.open is not None and reach.step > 0]
+    if shape is None or stride is None or None in stride or len(set(places)) != len(source.axes):
+        return None
+    scale = [1 / (each or 1) for each in stride]
+    crop = [
+        [round(before * factor), max(0, round((after - length) * factor + shape[dim]))]
+        for (before, after), factor, length, dim in zip(overlap, scale, size, places)
+    ]
+    shortfall = [max(0, round(length - shape[dim] / factor)) for length, dim, factor in zip(size, places, scale)]
+    return Crop(report.nodes[key].tensor, places, list(map(whole_if_near, scale)), crop, shortfall)
+
+
+def _time_sides(fields: Fields, outputs: list[str], axis: int, halo: list[int]) -> tuple[int | None, int | None, bool | None]:
+    if any(fields.status(key) >= Status.DYNAMIC for key in outputs):
+        return None, None, None
+    trails = [fields.separate.states[key].trails[axis] for key in outputs]
+    scrambled = any(trail.reach is not None and (trail.reach.open is None or trail.reach.step < 0) for trail in trails)
+    history = None if any(trail.before for trail in trails) else halo[0]
+    if scrambled:
+        return None, None, None
+    lookahead = None if any(trail.after for trail in trails) else halo[1]
+    return history, lookahead, lookahead == 0
+
+
+def _cost(
+    tile: int | Sequence[int] | None, multiple: list[int], overlap: Sides
+) -> tuple[list[int] | None, list[int] | None, float | None]:
+    if tile is None:
+        return None, None, None
+    asked = as_shape(tile)
+    asked = asked * len(multiple) if len(asked) == 1 else asked
+    if len(asked) != len(multiple):
+        raise RFGraphError(f"the tile {dims(asked)} should have one length, or one for each of {len(multiple)} spatial axes")
+    core = [(length - sum(sides)) // step * step for length, sides, step in zip(asked, overlap, multiple)]
+    if min(core) < 1:
+        least = dims(sum(sides) + step for sides, step in zip(overlap, multiple))
+        raise RFGraphError(f"a tile of {dims(asked)} is all overlap; it must be at least {least}")
+    used = [length + sum(sides) for length, sides in zip(core, overlap)]
+    return used, core, 1 - prod(core) / prod(used)

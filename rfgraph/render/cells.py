@@ -1,0 +1,118 @@
+"""The words and figures that every readable format shows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+from math import isclose
+from typing import TYPE_CHECKING
+
+from rfgraph.graph.steps import Transposed
+from rfgraph.questions.outcome import Outcome, is_telling, outcomes
+from rfgraph.questions.regions import spatial_dims
+from rfgraph.rows import Row
+from rfgraph.text import dims, duration, number, per_axis, printable
+
+if TYPE_CHECKING:
+    from rfgraph.report import Input, Report
+
+TEXT_COLUMNS = ("layer", "op", "note")  # the others hold figures
+
+
+def shown_rows(report: Report, source: Input, everything: bool) -> list[Row]:
+    outputs = set(report.output_keys)
+    rows = [row for row in report.layers if row.input == source.name]
+    return rows if everything else [row for row in rows if row.key in outputs or is_telling(report, row)]
+
+
+def shown_inputs(report: Report, everything: bool) -> list[Input]:
+    return [source for source in report.inputs if source.axes or everything] or report.inputs[:1]
+
+
+def heading(report: Report, source: Input) -> str:
+    axes = f"spatial {'axis' if len(source.axes) == 1 else 'axes'} {', '.join(map(str, source.axes))}" if source.axes else "no spatial axes"
+    return printable(f"{source.name} {dims(source.shape)}{' (size assumed)' if source.assumed else ''}, {axes}")
+
+
+def stride_text(stride: Sequence[float | None] | None) -> str:
+    def one(value: float | None) -> str:
+        if value is None or value == int(value):
+            return number(value)
+        simple = Fraction(value).limit_denominator(max(16, round(1 / abs(value))))
+        return str(simple) if isclose(simple, value) and abs(value) < 2 else number(value)
+
+    return "-" if not stride else one(stride[0]) if len(set(stride)) == 1 else "x".join(map(one, stride))
+
+
+def field_text(row: Row) -> str:
+    if row.rf is None:
+        return row.status if row.status in ("dynamic", "unknown") else "global" if row.global_via else "-"
+    text = "x".join("all" if size is None else str(size) for size in row.rf) if None in row.rf else per_axis(row.rf)
+    return f"<={text}" if row.status == "bound" else text
+
+
+def kernel_text(report: Report, row: Row) -> str:
+    layer = report.nodes[row.key]
+    if layer.geometry is None:
+        return ""
+    kernel, stride, _, dilation = layer.geometry
+    step = " up" if any(isinstance(window, Transposed) for window in layer.windows) else "/"
+    return dims(kernel) + (f"{step}{per_axis(stride)}" if max(stride) > 1 else "") + (f" d{per_axis(dilation)}" if max(dilation) > 1 else "")
+
+
+def size_text(report: Report, row: Row) -> str:
+    """The lengths along the spatial axes; with none left, all but the batch's."""
+    if row.shape is None:
+        return "?"
+    return dims([row.shape[dim] for dim in spatial_dims(report, row)] or row.shape[1:] or row.shape)
+
+
+def columns(report: Report, rows: list[Row], everything: bool, rate: float | None) -> dict[str, list[str]]:
+    """By title. Columns with nothing in them are left out."""
+    found = {
+        "layer": [report.names.short[row.key] for row in rows],
+        "op": [printable(row.op) for row in rows],
+        "kernel": [kernel_text(report, row) for row in rows],
+        "output": [("?" if row.shape is None else dims(row.shape)) if everything else size_text(report, row) for row in rows],
+        "stride": [stride_text(row.stride) for row in rows],
+        "rf": [field_text(row) for row in rows],
+        "time": [duration(row.rf[0] or 0, rate) if rate and row.rf and len(row.rf) == 1 else "" for row in rows],
+        "widest path": [per_axis(row.path_max) if row.path_max != row.rf else "" for row in rows],
+        "note": ["+global" if row.rf and row.global_via else "" for row in rows],
+    }
+    return {title: cells for title, cells in found.items() if any(cells) or title == "layer"}
+
+
+def sized_field(row: Row, rate: float | None) -> str:
+    sizes = "x".join("all" if size is None else str(size) for size in row.rf or ())
+    time = f" ({duration(row.rf[0] or 0, rate)})" if rate and row.rf and len(row.rf) == 1 else ""
+    return f"{'at most ' if row.status == 'bound' else ''}{sizes}{time}"
+
+
+def answer_lines(report: Report, rate: float | None) -> list[str]:
+    several = len(shown_inputs(report, False)) > 1
+    return [
+        printable(f"{each.output.tensor}{f' from {each.output.input}' if several else ''}: {answer(report, each, rate)}")
+        for each in outcomes(report)
+    ]
+
+
+def short_name(report: Report, name: str) -> str:
+    return report.names.short[report.names.find(name).key]
+
+
+def answer(report: Report, outcome: Outcome, rate: float | None) -> str:
+    output, local, end = outcome
+    if local is None:
+        return field_text(output)
+    text = f"receptive field {sized_field(local, rate)}"
+    if local.stride:
+        text += f", stride {stride_text(local.stride)}"
+        text += f" ({duration(local.stride[0] or 0, rate)})" if rate and len(local.stride) == 1 else ""
+    text += f", widest path {per_axis(local.path_max)}" if local.path_max != local.rf else ""
+    also = f"; also global via {short_name(report, local.global_via)}" if local.global_via else ""
+    if end is None:
+        return text + also
+    lost = f"{field_text(end)} from {report.names.short[end.key]}" if field_text(end) != "-" else "no dependence after it"
+    later = f", and {output.status} by the output" if output.status != end.status else ""
+    return f"last local {text}, at {report.names.short[local.key]}; {lost}{later}{also}"

@@ -1,0 +1,175 @@
+"""Holds a report against what was measured."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import ceil
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rfgraph.engine.borders import Reaches
+from rfgraph.errors import RFGraphError
+from rfgraph.graph import facts_of, layers_of
+from rfgraph.rows import Row
+from rfgraph.text import dims
+from rfgraph.verification.marks import Marked, Shape, spans
+from rfgraph.verification.measure import Measurement
+from rfgraph.verification.runtime import Array, UnmeasurableError
+
+if TYPE_CHECKING:
+    from rfgraph.report import Input, Report
+
+_LONGEST = 1 << 22  # marks are float32
+
+
+@dataclass(eq=False)
+class Comparison:
+    """Of the layers that depend on one input."""
+
+    report: Report
+    source: Input
+    measurement: Measurement
+    reanalyse: Callable[[Shape], Report]  # with this input at another shape
+    advance: Callable[[], object]  # called for each tensor
+    differences: list[str] = field(default_factory=list)
+    unmeasured: dict[str, str] = field(default_factory=dict)  # by key, the reason
+    regions: list[Row] = field(default_factory=list)  # those whose regions agree
+    settled: set[tuple[str, int]] = field(default_factory=set)  # (key, axis) whose rf is confirmed or refuted
+
+    def run(self) -> None:
+        rows = [row for row in self.report.layers if row.input == self.source.name and row.key != self.source.key]
+        self.unmeasured = dict.fromkeys((row.key for row in rows), "it lies inside a function, a loop or a branch")
+        reaches = dict(self.source.fields.all_real(self.report.nodes))
+        for row, found in self._measured(self.report, rows, self.source.axes):
+            reason = self._compare_regions(row, found, reaches.get(row.key, {}))
+            if reason is not None:
+                self.unmeasured[row.key] = reason
+                continue
+            del self.unmeasured[row.key]
+            if isinstance(found, Marked):
+                for at, length in enumerate(self.source.size):
+                    self._compare_field(row, at, found.marks[3 * at : 3 * at + 3], found, length)
+        for at in range(len(self.source.axes)):
+            self._on_longer_input(at)
+        for row in self.regions:
+            if row.rf and row.status == "exact" and not self.has_field(row):
+                self.unmeasured[row.key] = "rf only; the field does not fit in the input, and it cannot be measured on a longer one"
+
+    def has_field(self, row: Row) -> bool:
+        return bool(row.rf) and all((row.key, axis) in self.settled for axis in self.source.axes)
+
+    def _measured(self, report: Report, rows: list[Row], axes: tuple[int, ...]) -> Iterator[tuple[Row, Marked | str]]:
+        layers = layers_of(report.graph)
+        shapes = {layers[key].tensor: layers[key].shape or () for key in (*facts_of(report.graph).inputs, self.source.key)}
+        uses = Counter(row.tensor for row in rows)
+        waiting = {row.tensor: row for row in rows if uses[row.tensor] == 1}
+        for name, outcome in self.measurement.run(shapes, layers[self.source.key].tensor, axes):
+            self.advance()
+            if (row := waiting.pop(name, None)) is not None:
+                known = outcome if isinstance(outcome, Marked | UnmeasurableError) else Marked.blank(outcome.shape, 3 * len(axes))
+                yield row, known if isinstance(known, Marked) else str(known)
+            if not waiting:
+                break
+
+    def _compare_regions(self, row: Row, found: Marked | str, reaches: Reaches) -> str | None:
+        """Returns the reason, if they cannot be compared."""
+        if row.status in ("dynamic", "unknown"):
+            return f"its status is {row.status}"
+        if isinstance(found, str):
+            return found
+        if self.source.fields.trace_of(row.key) is not self.source.fields.joint and row.rf:
+            return "every path to it is global along one of the axes"
+        problem = self._region_problem(row, found, reaches)
+        if problem is None:
+            self.regions.append(row)
+        elif found.vague and row.global_via and found.shape == row.shape:
+            return "a map of one cell does not show whether a layer reads all of it"
+        else:
+            self.differences.append(f"{row.name}: {problem}")
+            self.settled.update((row.key, axis) for axis in self.source.axes)
+        return None
+
+    def _region_problem(self, row: Row, found: Marked, reaches: Reaches) -> str | None:
+        if found.shape != row.shape:
+            return f"shape {dims(row.shape or ())}, measured {dims(found.shape)}"
+        if found.is_global != bool(row.global_via) and (row.status == "exact" or found.is_global):
+            return f"global via {row.global_via}, measured as {'global' if found.is_global else 'local'}"
+        tables = {axis: reach.expanded(found.shape) for axis, reach in reaches.items()}
+        is_read = np.ones((), bool) if tables else np.zeros((), bool)
+        for table in tables.values():
+            is_read = is_read & np.isfinite(table[0])
+        for at, (axis, length) in enumerate(zip(self.source.axes, self.source.size)):
+            table = tables.get(axis, np.zeros(2))
+            for side, claimed, mark in zip(("first", "last"), (table[0] + length, table[1] + 1), found.marks[3 * at :]):
+                claimed, mark = np.broadcast_arrays(np.where(is_read, claimed, 0), mark)
+                wrong = claimed != mark if row.status == "exact" else claimed < mark
+                if wrong.any():
+                    unit = tuple(int(index) for index in np.argwhere(wrong)[0])
+                    said, seen = ("none" if not each else int(length - each if side == "first" else each - 1) for each in (claimed[unit], mark[unit]))
+                    return f"on axis {axis}, the {side} position of unit {list(unit)} is {said}, measured {seen}"
+        return None
+
+    @cached_property
+    def multiples(self) -> dict[int, int]:
+        return {axis: self.source.fields.multiple(axis) for axis in self.source.axes}
+
+    def _compare_field(self, row: Row, at: int, marks: tuple[Array, ...], found: Marked, length: int) -> None:
+        """`rf` ignores borders, so only units clear of them count; and a wrapped unit spans nearly all the input."""
+        axis, claimed = self.source.axes[at], row.rf and row.rf[at]
+        if not claimed or row.status != "exact" or (row.key, axis) in self.settled:
+            return
+        first, last = np.broadcast_arrays(length - marks[0], marks[1] - 1)
+        read = last >= 0
+        extent = last.max() - first.min(where=read, initial=length) + 1
+        clear = read & (first > 0) & (last < length - 1) & (2 * (last - first + 1) <= max(extent + claimed, 2 * claimed))
+        widest = int((last - first + 1).max(where=clear, initial=0))
+        multiple, stride = self.multiples[axis], row.stride and row.stride[at]
+        roomy = bool(stride) and extent >= 1.5 * claimed + 3 * multiple
+        if widest == claimed or roomy:
+            self.settled.add((row.key, axis))
+            if widest != claimed:
+                self.differences.append(f"{row.name}: rf on axis {axis} is {claimed}, measured {widest}")
+            elif stride and roomy and not self._drifts(row, at):
+                self._compare_placing(row, at, np.where(read, first, np.inf), marks[2], found, length)
+
+    def _compare_placing(self, row: Row, at: int, first: Array, place: Array, found: Marked, length: int) -> None:
+        """Follow `stride` from `start` to two units in the middle, a whole number of periods on."""
+        axis, stride, start = self.source.axes[at], (row.stride or ())[at] or 1, row.start and row.start[at]
+        lying = [dim for dim in range(first.ndim) if spans(place, (dim,))]
+        if start is None or len(lying) != 1 or stride < 0 or any(other is not place and spans(other, (lying[0],)) for other in found.places):
+            return
+        line, multiple = first.min(tuple(set(range(first.ndim)) - set(lying))), self.multiples[axis]
+        middle = (length - ((row.rf or ())[at] or 0)) // 2
+        for shift in ((middle - start) // multiple * multiple + extra for extra in (0, multiple)):
+            unit = round(shift / stride)
+            if 0 < unit < len(line) - 1 and line[unit] != start + shift and len(line) * stride < 2 * length:
+                self.differences.append(f"{row.name}: stride and start on axis {axis} put unit {unit} at {start + shift}, measured {line[unit]:.0f}")
+                return
+
+    def _drifts(self, row: Row, at: int) -> bool:
+        reach = self.source.fields.trails(row.key)[at].reach
+        return reach is not None and bool(reach.drifts)
+
+    def _on_longer_input(self, at: int) -> None:
+        axis = self.source.axes[at]
+        rows = [row for row in self.regions if row.rf and row.rf[at] and row.status == "exact" and (row.key, axis) not in self.settled]
+        rows = [row for row in rows if not self._drifts(row, at)]
+        if not rows:
+            return
+        multiple, length = self.multiples[axis], self.source.size[at]
+        wanted = 2 * max((row.rf or ())[at] or 0 for row in rows) + 4 * multiple + max(0, *(abs((row.start or (0,) * (at + 1))[at] or 0) for row in rows)) // 2
+        length += multiple * max(1, ceil((wanted - length) / multiple))
+        try:
+            longer = self.reanalyse(self.report.nodes[self.source.key].with_lengths([axis], [length]))
+        except RFGraphError:
+            return
+        # A layer that resizes to a fixed size is another layer on a longer input.
+        others = longer.rows[self.source.name]
+        rows = [row for row in rows if row.key in others and others[row.key].stride == row.stride and length < _LONGEST]
+        for row, found in self._measured(longer, rows, (axis,)) if rows else ():
+            if isinstance(found, Marked) and (found.is_global or not row.global_via):
+                self._compare_field(row, at, found.marks, found, length)
