@@ -195,8 +195,7 @@ def _at_ample_size(graph: Graph, found: dict[str, Fields]) -> dict[str, Fields]:
 
 
 def _is_cramped(fields: Fields) -> bool:
-    guesses = [layer.order for layer, axis in fields.separate.guesses if axis in fields.axes]
-    if guesses and any(layer.geometry and layer.order > min(guesses) for layer in fields.layers.values()):
+    if fields.separate.guessed.intersection(fields.axes):
         return True
     return fields.separate.drifted and any(row.status == "bound" for row in make_rows(fields, dict(fields.layers), "").values())
 

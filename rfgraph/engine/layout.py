@@ -5,6 +5,8 @@ from math import gcd, lcm, prod
 from rfgraph.engine.reach import Digit, Kind, Reach, covering_range
 from rfgraph.graph.steps import Shape
 
+_SHUFFLE_RANK = 6
+
 
 def permute(reach: Reach, sources: tuple[int | None, ...]) -> Reach:
     for place in reversed(range(len(reach.digits))):
@@ -102,9 +104,17 @@ def _rehouse(reach: Reach, place: int, old: Digit, before: Shape, after: Shape) 
     certain = old.dim in sources and len(sources) == len(targets)
     if certain:
         targets = [targets[sources.index(old.dim)]]
-    if targets:
-        dim = next((dim for dim in (home + len(after), old.dim) if dim in targets), targets[-1])
-        digits = [Digit(dim, 1, 1, Kind.OPEN) if at == place else digit for at, digit in enumerate(reach.digits)]
-        reach = reach.like(reach.table, digits).sorted()
+    # In a pixel shuffle, the blocks come to lie within the axis.
+    shuffled = not certain and len(before) >= _SHUFFLE_RANK > len(after) and stride > 1 and stride in _edges(after)
+    if shuffled:
+        dim = next(dim for dim, edge in enumerate(_edges(after)) if edge < stride)
+        place_now = Digit(dim, after[dim], 1, Kind.OPEN)
+    elif targets:
+        place_now = Digit(next((dim for dim in (home + len(after), old.dim) if dim in targets), targets[-1]), 1, 1, Kind.OPEN)
+    elif stride == 1 or len(after) <= 2:  # flattened with the channels
+        place_now = reach.digits[place]
+    else:  # squeezed away
+        return reach.closed().without([place]), True
+    reach = reach.like(reach.table, [place_now if at == place else digit for at, digit in enumerate(reach.digits)]).sorted()
     reach.home = home
-    return reach, not certain
+    return reach, not certain and len(after) > 2

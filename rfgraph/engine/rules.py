@@ -128,6 +128,8 @@ def _map_open(reach: Reach, place: int, step: AxisMap, period: tuple[int, int]) 
     outputs, inputs = period
     cycles = reach.period // gcd(reach.period, inputs)
     length, drifts = outputs * cycles, max(reach.drifts, step.drifts)
+    if step.drifts and outputs % inputs and inputs % outputs:
+        drifts = 2
     if length > step.size and (drifts or length > LONGEST_PERIOD):
         length, drifts = step.size, max(drifts, 1)
     shift = reach.step * inputs * length / (outputs * reach.period)

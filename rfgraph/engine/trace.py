@@ -56,7 +56,7 @@ class Trace:
     slid: set[int] = field(default_factory=set)
     spanned: set[int] = field(default_factory=set)
     blocked: set[int] = field(default_factory=set)
-    guesses: list[tuple[Layer, int]] = field(default_factory=list)  # reshapes that left an axis's place in doubt
+    guessed: set[int] = field(default_factory=set)  # a reshape left its place in doubt
     gappy: bool = False  # some transposed window leaves outputs that read nothing
     drifted: bool = False  # some pattern holds only at this size
     _cells: int = 0
@@ -99,7 +99,7 @@ class Trace:
             if reach is not None and link.steps:
                 effects = Effects()
                 reach = carry(reach, link.steps, effects)
-                self._note(layer, axis, effects, reach)
+                self._note(axis, effects, reach)
             branches.append(_Branch(trail, link.piece, reach, effects))
         if len(branches) > 1:
             for at in merge.crossing([branch.reach for branch in branches], layer.concat):
@@ -107,7 +107,7 @@ class Trace:
                 branches[at].effects.before = branches[at].effects.after = True
         return branches
 
-    def _note(self, layer: Layer, axis: int, effects: Effects, reach: Reach | None) -> None:
+    def _note(self, axis: int, effects: Effects, reach: Reach | None) -> None:
         if effects.slid:
             self.slid.add(axis)
         if effects.spanned:
@@ -116,7 +116,7 @@ class Trace:
         if effects.blocked:
             self.blocked.add(axis)
         if effects.guessed:
-            self.guesses.append((layer, axis))
+            self.guessed.add(axis)
 
     def _cut(self, layer: Layer, link: int, cut_axis: int, by_axis: dict[int, _Branch]) -> None:
         self.cuts.add((layer.key, link, cut_axis))

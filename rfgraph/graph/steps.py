@@ -223,7 +223,7 @@ class Pad(AxisMap):
 
     @property
     def reads_all(self) -> bool:
-        return True
+        return 0 <= self.before <= self.size - self.length
 
     def taps(self, outputs: Cells) -> Cells:
         return outputs[None] - self.before

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rfgraph import limits
 from rfgraph.errors import MisfitError
 from rfgraph.graph import steps
 from rfgraph.graph.constant import Array, Constant, UnavailableError
@@ -73,7 +74,8 @@ class Value:
         return (*self.shape[:axis], length, *self.shape[axis + 1 :])
 
     def mapped(self, step: AxisMap, fold: Callable[[Array], Any] | None = None) -> Value:
-        return self.then(step, self.with_length(step.axis, step.size), fold)
+        shape = self.with_length(step.axis, step.size)
+        return Value(shape) if self.key is not None and not step.length * step.size else self.then(step, shape, fold)
 
     def permute(self, sources: Sequence[int | None]) -> Value:
         shape = tuple(1 if source is None else self.shape[source] for source in sources)
@@ -123,9 +125,9 @@ class Value:
         return self.then(steps.Join(axis, sizes), shape, lambda x: x.reshape(shape))
 
     def slice(self, axis: int, cells: range) -> Value:
-        if cells == range(self.shape[axis]):
+        if cells.step == 1 and cells == range(self.shape[axis]):
             return self
-        stride = cells.step if len(cells) > 1 else 1
+        stride = cells.step if len(cells) > 1 or abs(cells.step) <= limits.KERNEL else 1
         step = steps.Slice(axis, self.shape[axis], len(cells), 1, stride, -cells.start, 1)
         return self.mapped(step, lambda x: x.take(np.arange(cells.start, cells.stop, cells.step), axis))
 
@@ -156,11 +158,12 @@ class Value:
         """Negative amounts crop, and do so first."""
         if self.shape[axis] + min(before, 0) + min(after, 0) < 0:
             raise MisfitError(f"it crops more than there is of axis {axis} of {dims(self.shape)}")
-        kept = self.slice(axis, range(max(-before, 0), self.shape[axis] - max(-after, 0)))
-        before, after, length = max(before, 0), max(after, 0), kept.shape[axis]
-        if not before + after:
-            return kept
-        return kept.mapped(steps.Pad(axis, length, length + before + after, before, mode))
+        kept = self
+        if mode != "constant" or max(before, after) <= 0:
+            kept = self.slice(axis, range(max(-before, 0), self.shape[axis] - max(-after, 0)))
+            before, after = max(before, 0), max(after, 0)
+        length = kept.shape[axis]
+        return kept.mapped(steps.Pad(axis, length, length + before + after, before, mode)) if before or after else kept
 
     def reduce(self, axes: Iterable[int], keep: bool = True) -> Value:
         over = tuple(self.dim(axis) for axis in axes)

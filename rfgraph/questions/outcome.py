@@ -62,6 +62,8 @@ def is_telling(report: Report, row: Row) -> bool:
     sources = [rows[link.source] for link in layer.links if link.source in rows]
     if not sources or any(all(getattr(row, name) != getattr(each, name) for each in sources) for name in ("rf", "global_via", "status")):
         return True
-    states = report.input(row.input).fields.separate.states
-    # x * sigmoid(x) is an activation: both of its branches are one state.
-    return layer.kind == "Merge" and row.rf is not None and len({id(states[each.key]) for each in sources if each.rf}) > 1
+    if layer.kind != "Merge" or row.rf is None or (layer.concat and layer.concat.wrapped is not None):
+        return False
+    # x * sigmoid(x) is an activation, and x - mean(x) a normalisation: their branches have passed the same windows.
+    trails = (report.input(row.input).fields.trails(each.key) for each in sources if each.rf)
+    return len({tuple((id(trail.reach), id(trail.widest[0])) for trail in each if trail.reach) for each in trails}) > 1

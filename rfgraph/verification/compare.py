@@ -39,6 +39,7 @@ class Comparison:
     unmeasured: dict[str, str] = field(default_factory=dict)  # by key, the reason
     regions: list[Row] = field(default_factory=list)  # those whose regions agree
     settled: set[tuple[str, int]] = field(default_factory=set)  # (key, axis) whose rf is confirmed or refuted
+    narrower: dict[tuple[str, int], str] = field(default_factory=dict)  # those measured below their rf so far
 
     def run(self) -> None:
         rows = [row for row in self.report.layers if row.input == self.source.name and row.key != self.source.key]
@@ -54,10 +55,14 @@ class Comparison:
                 for at, length in enumerate(self.source.size):
                     self._compare_field(row, at, found.marks[3 * at : 3 * at + 3], found, length)
         for at in range(len(self.source.axes)):
-            self._on_longer_input(at)
+            self._on_longer_input(at, [at])
+            # A branch can lie wholly in another axis's padding, and then shows only once that axis is longer too.
+            if self.narrower.keys() - self.settled:
+                self._on_longer_input(at, list(range(len(self.source.axes))))
+        self.differences += [text for place, text in self.narrower.items() if place not in self.settled]
         for row in self.regions:
             if row.rf and row.status == "exact" and not self.has_field(row):
-                self.unmeasured[row.key] = "rf only; the field does not fit in the input, and it cannot be measured on a longer one"
+                self.unmeasured[row.key] = "its regions agree, but no input that it accepts holds its whole rf"
 
     def has_field(self, row: Row) -> bool:
         return bool(row.rf) and all((row.key, axis) in self.settled for axis in self.source.axes)
@@ -129,12 +134,16 @@ class Comparison:
         widest = int((last - first + 1).max(where=clear, initial=0))
         multiple, stride = self.multiples[axis], row.stride and row.stride[at]
         roomy = bool(stride) and extent >= 1.5 * claimed + 3 * multiple
-        if widest == claimed or roomy:
+        difference = f"{row.name}: rf on axis {axis} is {claimed}, measured {widest}"
+        if widest == claimed:
             self.settled.add((row.key, axis))
-            if widest != claimed:
-                self.differences.append(f"{row.name}: rf on axis {axis} is {claimed}, measured {widest}")
-            elif stride and roomy and not self._drifts(row, at):
+            if roomy and not self._drifts(row, at):
                 self._compare_placing(row, at, np.where(read, first, np.inf), marks[2], found, length)
+        elif roomy and widest > claimed:
+            self.settled.add((row.key, axis))
+            self.differences.append(difference)
+        elif roomy and not self._drifts(row, at):
+            self.narrower[row.key, axis] = difference
 
     def _compare_placing(self, row: Row, at: int, first: Array, place: Array, found: Marked, length: int) -> None:
         """Follow `stride` from `start` to two units in the middle, a whole number of periods on."""
@@ -154,22 +163,25 @@ class Comparison:
         reach = self.source.fields.trails(row.key)[at].reach
         return reach is not None and bool(reach.drifts)
 
-    def _on_longer_input(self, at: int) -> None:
+    def _on_longer_input(self, at: int, lengthened: list[int]) -> None:
         axis = self.source.axes[at]
         rows = [row for row in self.regions if row.rf and row.rf[at] and row.status == "exact" and (row.key, axis) not in self.settled]
         rows = [row for row in rows if not self._drifts(row, at)]
         if not rows:
             return
-        multiple, length = self.multiples[axis], self.source.size[at]
-        wanted = 2 * max((row.rf or ())[at] or 0 for row in rows) + 4 * multiple + max(0, *(abs((row.start or (0,) * (at + 1))[at] or 0) for row in rows)) // 2
-        length += multiple * max(1, ceil((wanted - length) / multiple))
+        lengths = {self.source.axes[each]: self._ample_length(rows, each) for each in lengthened}
         try:
-            longer = self.reanalyse(self.report.nodes[self.source.key].with_lengths([axis], [length]))
+            longer = self.reanalyse(self.report.nodes[self.source.key].with_lengths(list(lengths), list(lengths.values())))
         except RFGraphError:
             return
         # A layer that resizes to a fixed size is another layer on a longer input.
         others = longer.rows[self.source.name]
-        rows = [row for row in rows if row.key in others and others[row.key].stride == row.stride and length < _LONGEST]
+        rows = [row for row in rows if row.key in others and others[row.key].stride == row.stride and lengths[axis] < _LONGEST]
         for row, found in self._measured(longer, rows, (axis,)) if rows else ():
             if isinstance(found, Marked) and (found.is_global or not row.global_via):
-                self._compare_field(row, at, found.marks, found, length)
+                self._compare_field(row, at, found.marks, found, lengths[axis])
+
+    def _ample_length(self, rows: list[Row], at: int) -> int:
+        multiple, length = self.multiples[self.source.axes[at]], self.source.size[at]
+        widest = max((row.rf or ())[at] or 0 for row in rows)
+        return length + multiple * max(1, ceil((1.6 * widest + 4 * multiple + 8 - length) / multiple))

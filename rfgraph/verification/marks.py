@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -133,6 +134,12 @@ def compact(mark: Array) -> Array:
     return mark
 
 
+def finest(places: Sequence[Array], merged: Array) -> Array:
+    """Branches number their cells differently, so a merge keeps the numbering that tells the most cells apart."""
+    best = max(places, key=lambda place: len(np.unique(place)))
+    return compact(np.where((best > 0) & (merged > 0), best, merged))
+
+
 def inherited(result: Marked, operands: Sequence[Marked]) -> Marked:
     flags = {name: any(getattr(each, name) for each in operands) for name in ("depends", "is_global", "vague", "scores")}
     return replace(result, **flags)
@@ -147,6 +154,8 @@ def union(operands: Sequence[Marked], shape: Shape) -> Marked:
     kept = [operand.cut() if operand in gates else operand for operand in operands]
     if len(alive) == 1 and alive[0].shape != shape:
         kept.append(alive[0].noting_one_cell())
-    marks = tuple(np.maximum.reduce(np.broadcast_arrays(*group)) for group in zip(*(each.marks for each in kept)))
-    result = inherited(Marked(shape, marks), [*kept, *operands])
+    marks = [reduce(np.maximum, group) for group in zip(*(each.marks for each in kept))]
+    for at in range(2, len(marks), 3) if len(alive) > 1 else ():
+        marks[at] = finest([each.marks[at] for each in kept], marks[at])
+    result = inherited(Marked(shape, tuple(marks)), [*kept, *operands])
     return replace(result, scores=True) if len(gates) == len(alive) > 1 else result

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rfgraph.verification.marks import Marked, Shape, compact, inherited, union
+from rfgraph.verification.marks import Marked, compact, finest, inherited, spans, union
 from rfgraph.verification.probes import Disturbance, linear_taps
 from rfgraph.verification.runtime import Array, Proto, Runtime, UnmeasurableError, attributes
 
@@ -122,7 +122,18 @@ def movement(call: Call) -> Sequence[Tensor]:
         moved.append([(output.shape, compact(output)) for output in outputs])
     sources = [each.noting_one_cell() if op in ("Expand", "Tile", "Concat") else each for each in operands.values()]
     results = [inherited(Marked(parts[0][0], tuple(mark for _, mark in parts)), sources) for parts in zip(*moved)]
+    if op == "Concat":
+        results = [_one_numbering(results[0], list(operands.values()), call.settings["axis"])]
     return [result if prod(result.shape) else np.zeros(result.shape, np.float32) for result in results]
+
+
+def _one_numbering(joined: Marked, pieces: list[Marked], dim: int) -> Marked:
+    marks = list(joined.marks)
+    for at in range(2, len(marks), 3):
+        places = [piece.marks[at] for piece in pieces if piece.marks[at].any()]
+        if places and not any(spans(place, (dim,)) for place in places) and any(place.size > 1 for place in places):
+            marks[at] = finest([place.max(dim, keepdims=True) for place in places], marks[at])
+    return replace(joined, marks=tuple(marks))
 
 
 def _embedding(call: Call) -> Marked:
