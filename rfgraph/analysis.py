@@ -13,7 +13,7 @@ from rfgraph.engine.fields import Fields
 from rfgraph.errors import LimitError, RFGraphError, no_such
 from rfgraph.graph import Layer, facts_of, layers_of, upstream
 from rfgraph.graph.assume import Assumption
-from rfgraph.graph.steps import Resample, Shape
+from rfgraph.graph.steps import Shape
 from rfgraph.importers import named_shapes, open_recipe, refuse_too_small
 from rfgraph.names import Names
 from rfgraph.report import Input, Report
@@ -181,17 +181,26 @@ def _at_ample_size(graph: Graph, found: dict[str, Fields]) -> dict[str, Fields]:
     """
     if not any(map(_is_cramped, found.values())):
         return found
-    shapes = {key: _ample_shape(fields) for key, fields in found.items()}
-    # Inputs of one size, such as the two frames of a flow model, have to stay so.
-    shapes = {key: max(shapes[other] for other in found if found[other].root.shape == found[key].root.shape) for key in found}
-    layers = layers_of(graph)
+    layers, ample = layers_of(graph), found
     try:
-        larger = layers_of(_rebuilt(graph, shapes))
-        if not all(key in larger and _has_grown(layer, larger[key]) for key, layer in layers.items()):
-            return found
-        return {key: Fields.trace(larger, key, fields.axes or None) for key, fields in found.items()}
+        # A small map can hide some strides. Once they show, the copy may need another size.
+        for _ in range(2):
+            multiples = {key: [fields.multiple(axis) for axis in fields.axes] for key, fields in ample.items()}
+            shapes = {key: _ample_shape(fields, multiples[key]) for key, fields in found.items()}
+            # Inputs of one size, such as the two frames of a flow model, have to stay so.
+            shapes = {key: max(shapes[other] for other in found if layers[other].shape == layers[key].shape) for key in found}
+            larger = layers_of(_rebuilt(graph, shapes))
+            if not all(key in larger and _has_grown(layer, larger[key]) for key, layer in layers.items()):
+                return found
+            for key, layer in layers.items():
+                for own, other in zip(layer.resamplings, larger[key].resamplings):
+                    other.size_bound |= own.spacing != other.spacing
+            ample = {key: Fields.trace(larger, key, fields.axes) for key, fields in found.items()}
+            if all(multiples[key] == [fields.multiple(axis) for axis in fields.axes] for key, fields in ample.items()):
+                break
     except RFGraphError:  # the model is tied to its size
         return found
+    return ample
 
 
 def _is_cramped(fields: Fields) -> bool:
@@ -200,12 +209,11 @@ def _is_cramped(fields: Fields) -> bool:
     return fields.separate.drifted and any(row.status == "bound" for row in make_rows(fields, dict(fields.layers), "").values())
 
 
-def _ample_shape(fields: Fields) -> Shape:
+def _ample_shape(fields: Fields, multiples: list[int]) -> Shape:
     shape, lengths = fields.root.shape or (), []
-    for axis in fields.axes:
+    for axis, multiple in zip(fields.axes, multiples):
         reaches = [reach for state in fields.separate.states.values() if (reach := state.trails[axis].reach)]
         # Growing by a multiple of every stride leaves each rounding, and so each SAME padding, as it was.
-        multiple = fields.multiple(axis)
         wanted = 4 * max(reach.width for reach in reaches) + 4 * multiple
         lengths.append(shape[axis] + multiple * max(2, ceil((wanted - shape[axis]) / multiple)))
     return fields.root.with_lengths(fields.axes, lengths)
@@ -213,6 +221,6 @@ def _ample_shape(fields: Fields) -> Shape:
 
 def _has_grown(layer: Layer, larger: Layer) -> bool:
     """Not so if the layer is another one at the larger size, or resizes to a size that the file fixes."""
-    resizes = any(isinstance(step, Resample) for each in (layer, larger) for link in each.links for step in link.steps)
+    resizes = layer.resamplings or larger.resamplings
     alike = [link.source for link in layer.links] == [link.source for link in larger.links]
     return alike and layer.status == larger.status and not (resizes and layer.shape == larger.shape)

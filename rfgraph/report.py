@@ -8,7 +8,7 @@ from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from rfgraph.engine.borders import Reaches
+from rfgraph.engine.reach import Reaches
 from rfgraph.engine.fields import Fields
 from rfgraph.errors import RFGraphError, no_such
 from rfgraph.graph import Layer, facts_of

@@ -101,9 +101,12 @@ def spacing(reach: Reach, others: Sequence[Reach]) -> float | None:
     if reach.open is None or reach.drifts > 1:
         return None
     digit = reach.digits[reach.open]
-    # Indices below the axis's own are repeats of a unit, unless another axis is flattened in there.
-    shared = digit.inner > 1 and any(digit.dim in other.whole_dims for other in others)
-    return whole_if_near(reach.pitch if shared else reach.pitch / digit.inner)
+    beside = [each for other in others for each in other.digits if each.dim == digit.dim and each.kind >= Kind.LOOSE]
+    # Indices below the axis's own are repeats of a unit. In a flattened map they may be another axis, or channels.
+    below = max((each.top for each in beside if each.top <= digit.inner), default=1)
+    if any(each.kind is Kind.LOOSE for each in beside) or (beside and below == 1 < digit.inner):
+        return None
+    return whole_if_near(reach.pitch * below / digit.inner)
 
 
 def whole_if_near(value: float) -> float:
@@ -111,5 +114,8 @@ def whole_if_near(value: float) -> float:
 
 
 def _start(reach: Reach) -> int | None:
-    first = np.max(reach.table[0][tuple(slice(None) if digit.kind < Kind.LOOSE else 0 for digit in reach.digits)])
+    if reach.table.size == 2:
+        return -int(reach.table.flat[0])
+    whole = reach.whole_dims
+    first = np.max(reach.table[0][tuple(0 if digit.dim in whole else slice(None) for digit in reach.digits)])
     return None if first == NOTHING else -int(first)

@@ -28,7 +28,13 @@ def per_axis(values: Sequence[float | None] | None) -> str:
     """One figure if every axis has the same."""
     if not values:
         return "-"
-    return number(values[0]) if len(set(values)) == 1 else (dims(values) if min(v or 0 for v in values) >= 0 else ",".join(map(number, values)))
+    return number(values[0]) if len(set(values)) == 1 else joined(map(number, values))
+
+
+def joined(figures: Iterable[str]) -> str:
+    """3x4; but with spaces where a word or a sign would run into the x."""
+    parts = list(figures)
+    return ("x" if all(part[0].isdigit() for part in parts) else " x ").join(parts)
 
 
 def plural(count: int, noun: str) -> str:

@@ -1,18 +1,14 @@
 """The same pass with the real borders, for regions."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
-
 from rfgraph.engine import merge
-from rfgraph.engine.reach import Digit, Kind, Reach
+from rfgraph.engine.reach import Reach, Reaches
 from rfgraph.engine.rules import Effects, carry
 from rfgraph.engine.trace import Cut
-from rfgraph.graph import Layer, Link
-from rfgraph.graph.steps import Pad, Status
-
-Reaches = dict[int, Reach]  # by input axis; an axis with no local path is absent
+from rfgraph.graph import Layer
+from rfgraph.graph.steps import Status
 
 
 def real_reaches(
@@ -27,30 +23,13 @@ def real_reaches(
         for number, link in enumerate(layer.links):
             if link.source in held and layer.status < Status.DYNAMIC:
                 kept = {axis: r for axis, r in held[link.source].items() if (layer.key, number, axis) not in cuts}
-                arrivals.append((link.piece, _arrive(kept, link)))
+                arrivals.append((link.piece, carry(kept, link.steps, defaultdict(Effects))))
             readers[link.source] -= 1
             if not readers[link.source]:
                 held.pop(link.source, None)
         if arrivals:
             held[layer.key] = _meet(layer, arrivals, axes)
             yield layer.key, held[layer.key]
-
-
-def _arrive(reaches: Reaches, link: Link) -> Reaches:
-    for step in link.steps:
-        if isinstance(step, Pad) and not any(reach.places((step.axis,)) for reach in reaches.values()):
-            reaches = {axis: _varying(reach, step.axis, step.length) for axis, reach in reaches.items()}
-        carried = {axis: carry(reach, (step,), Effects()) for axis, reach in reaches.items()}
-        reaches = {axis: reach for axis, reach in carried.items() if reach is not None}
-        if len(reaches) < len(carried):
-            return {}  # nothing is read along one axis, so nothing is read at all
-    return reaches
-
-
-def _varying(reach: Reach, dim: int, length: int) -> Reach:
-    """Give a dimension a digit, so that padding along it leaves empty cells."""
-    table = np.broadcast_to(reach.table[..., None], (*reach.table.shape, length))
-    return reach.like(table, (*reach.digits, Digit(dim, 1, length, Kind.PLAIN))).sorted()
 
 
 def _meet(layer: Layer, arrivals: list[tuple[int, Reaches]], axes: Sequence[int]) -> Reaches:

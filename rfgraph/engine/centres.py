@@ -1,5 +1,7 @@
 """How far apart the centres of the branches at a merge are."""
 
+from collections import defaultdict
+
 from rfgraph.engine.fields import Fields
 from rfgraph.engine.reach import Reach
 from rfgraph.engine.rules import Effects, carry
@@ -13,17 +15,20 @@ class Centres:
     def offset(self, key: str) -> float:
         """The greatest distance on any axis, in input positions."""
         layer, trace = self._fields.layers[key], self._fields.joint
-        results = {axis: trace.states[key].trails[axis].reach for axis in self._fields.axes}
+        arrivals = [
+            (number, carry(trace.states[link.source].reaches, link.steps, defaultdict(Effects)))
+            for number, link in enumerate(layer.links)
+            if link.source in trace.states
+        ]
+        results = {axis: reach for axis, reach in trace.states[key].reaches.items() if axis in self._fields.axes}
         spread = 0.0
         for axis, result in results.items():
-            if result is None or result.open is None or (layer.concat and layer.concat.axis in result.whole_dims):
+            if result.open is None or (layer.concat and layer.concat.axis in result.whole_dims):
                 continue
-            flattened = any(other and other is not result and other.whole_dims & result.whole_dims for other in results.values())
+            flattened = any(other is not result and other.whole_dims & result.whole_dims for other in results.values())
             centres = []
-            for number, link in enumerate(layer.links):
-                state = trace.states.get(link.source)
-                reach = state.trails[axis].reach if state and (key, number, axis) not in trace.cuts else None
-                reach = reach and carry(reach, link.steps, Effects())
+            for number, reaches in arrivals:
+                reach = reaches.get(axis) if (key, number, axis) not in trace.cuts else None
                 if reach and reach.open is not None and (centre := self._centre(reach)) is not None:
                     repeats = 1 if flattened else reach.digits[reach.open].inner
                     centres.append(centre - reach.pitch * (repeats - 1) / repeats / 2)

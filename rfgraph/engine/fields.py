@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import lcm
 
-from rfgraph.engine.borders import Reaches, real_reaches
+from rfgraph.engine.borders import real_reaches
+from rfgraph.engine.reach import Reaches
 from rfgraph.engine.trace import Trace, Trail
 from rfgraph.graph import Layer, upstream
 from rfgraph.graph.steps import Status

@@ -6,6 +6,7 @@ from rfgraph.engine.reach import Digit, Kind, Reach, covering_range
 from rfgraph.graph.steps import Shape
 
 _SHUFFLE_RANK = 6
+_AXES = (Kind.OPEN, Kind.REAL)
 
 
 def permute(reach: Reach, sources: tuple[int | None, ...]) -> Reach:
@@ -45,8 +46,9 @@ def reshape(reach: Reach, before: Shape, after: Shape) -> tuple[Reach, bool]:
     edges = _edges(after)
     moved = _distribute(join(reach, 0, before), 0, after, edges)
     guessed = False
-    if reach.open is not None and moved.open is not None and reach.digits[reach.open].size == 1:
-        moved, guessed = _rehouse(moved, moved.open, reach.digits[reach.open], before, after)
+    old, new = ([at for at, digit in enumerate(each.digits) if digit.size == 1 and digit.kind in _AXES] for each in (reach, moved))
+    if len(old) == len(new) == 1:
+        moved, guessed = _rehouse(moved, new[0], reach.digits[old[0]], before, after)
     return rejoined(moved), guessed
 
 
@@ -108,9 +110,9 @@ def _rehouse(reach: Reach, place: int, old: Digit, before: Shape, after: Shape) 
     shuffled = not certain and len(before) >= _SHUFFLE_RANK > len(after) and stride > 1 and stride in _edges(after)
     if shuffled:
         dim = next(dim for dim, edge in enumerate(_edges(after)) if edge < stride)
-        place_now = Digit(dim, after[dim], 1, Kind.OPEN)
+        place_now = Digit(dim, after[dim], 1, old.kind)
     elif targets:
-        place_now = Digit(next((dim for dim in (home + len(after), old.dim) if dim in targets), targets[-1]), 1, 1, Kind.OPEN)
+        place_now = Digit(next((dim for dim in (home + len(after), old.dim) if dim in targets), targets[-1]), 1, 1, old.kind)
     elif stride == 1 or len(after) <= 2:  # flattened with the channels
         place_now = reach.digits[place]
     else:  # squeezed away

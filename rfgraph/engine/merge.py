@@ -11,16 +11,14 @@ from rfgraph.engine.reach import NOTHING, Digit, Kind, Reach, Table, covering_ra
 from rfgraph.graph import Concat
 
 
-def crossing(reaches: Sequence[Reach | None], concat: Concat | None) -> list[int]:
+def crossing(reaches: Sequence[Reach], concat: Concat | None) -> list[Reach]:
     """The branches that stay put while another runs along the whole axis: gates, and the two sides of attention."""
-    moving = {
-        digit.dim
-        for reach in reaches
-        if reach is not None
-        for digit in reach.digits
-        if digit.kind >= Kind.LOOSE and digit.size > 1 and (concat is None or digit.dim != concat.axis)
-    }
-    return [at for at, reach in enumerate(reaches) if reach is not None and not moving <= reach.whole_dims]
+    layouts = {reach.digits: reach for reach in reaches}
+    if len(layouts) == 1:
+        return []
+    moving = {dim for reach in layouts.values() for dim in reach.long_dims if concat is None or dim != concat.axis}
+    still = {digits for digits, reach in layouts.items() if not moving <= reach.whole_dims}
+    return [reach for reach in reaches if reach.digits in still]
 
 
 def union(reaches: Sequence[Reach]) -> Reach:

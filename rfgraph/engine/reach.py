@@ -30,6 +30,9 @@ class Kind(IntEnum):
     OPEN = 4  # the whole axis, continued for ever
 
 
+_OPEN, _LOOSE = Kind.OPEN, Kind.LOOSE  # looking up an enum's member is slow
+
+
 class Digit(NamedTuple):
     """One factor of a tensor dimension: index // inner % size."""
 
@@ -49,7 +52,7 @@ class Reach:
     For the OPEN digit, of which there is at most one, the table holds one period; each further period adds `step`.
     """
 
-    __slots__ = ("_width", "digits", "drifts", "home", "open", "step", "table")
+    __slots__ = ("_width", "digits", "dims", "drifts", "home", "open", "step", "table")
 
     def __init__(self, table: Table, digits: tuple[Digit, ...], step: float = 0, drifts: int = 0, home: int = 0):
         self.table = table
@@ -58,8 +61,10 @@ class Reach:
         self.drifts = drifts  # 1: the pattern only holds at this size; 2: and neighbours have no single spacing
         self.home = home  # the dimension, from the end, that an OPEN digit of size 1 last had to itself
         self.open: int | None = None
+        self.dims: set[int] = set()  # those along which it varies
         for place, digit in enumerate(digits):
-            if digit.kind is Kind.OPEN:
+            self.dims.add(digit.dim)
+            if digit.kind is _OPEN:
                 self.open = place
         self._width: float | None = None
 
@@ -98,7 +103,12 @@ class Reach:
     @property
     def whole_dims(self) -> set[int]:
         """The dimensions along which the whole input axis lies."""
-        return {digit.dim for digit in self.digits if digit.kind >= Kind.LOOSE}
+        return {digit.dim for digit in self.digits if digit.kind >= _LOOSE}
+
+    @property
+    def long_dims(self) -> set[int]:
+        """Those of them along which it has more than one cell."""
+        return {digit.dim for digit in self.digits if digit.kind >= _LOOSE and digit.size > 1}
 
     def places(self, dims: Iterable[int]) -> list[int]:
         return [place for place, digit in enumerate(self.digits) if digit.dim in dims]
@@ -163,6 +173,11 @@ class Reach:
             lower = lower._replace(kind=Kind.LOOSE)
         return reach.like(table, (*self.digits[:place], upper, lower, *self.digits[place + 1 :]))
 
+    def varying(self, dim: int, length: int) -> Reach:
+        """The same, with a digit for a dimension that had none."""
+        table = np.broadcast_to(self.table[..., None], (*self.table.shape, length))
+        return self.like(table, (*self.digits, Digit(dim, 1, length, Kind.PLAIN))).sorted()
+
     def sorted(self) -> Reach:
         order = sorted(range(len(self.digits)), key=lambda place: digit_order(self.digits[place]))
         return self.like(self.table.transpose(0, *(place + 1 for place in order)), (self.digits[at] for at in order))
@@ -203,6 +218,9 @@ class Reach:
         for dim in dims:
             reach = reach.fused(dim, 1, shape[dim])
         return reach.table.reshape(2, *(length if dim in dims else 1 for dim, length in enumerate(shape)))
+
+
+Reaches = dict[int, Reach]  # by input axis; an axis with no local path is absent
 
 
 def digit_order(digit: Digit) -> tuple[int, int, int]:

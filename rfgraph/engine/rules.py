@@ -1,12 +1,13 @@
 """What each step does to a reach."""
 
+from collections import defaultdict
 from math import gcd
 
 import numpy as np
 
 from rfgraph import limits
 from rfgraph.engine import layout
-from rfgraph.engine.reach import LONGEST_PERIOD, NOTHING, Kind, Reach, Table
+from rfgraph.engine.reach import LONGEST_PERIOD, NOTHING, Kind, Reach, Reaches, Table
 from rfgraph.graph.steps import (
     NO_CELL,
     AxisMap,
@@ -14,6 +15,7 @@ from rfgraph.graph.steps import (
     Join,
     Permute,
     Prefix,
+    Rearrangement,
     Reduce,
     Reshape,
     Split,
@@ -38,24 +40,38 @@ class Effects:
     guessed = False
 
 
-def carry(reach: Reach, steps: tuple[Step, ...], effects: Effects) -> Reach | None:
-    """The reach after these steps; None if they read a whole axis, or nothing is left."""
+def carry(reaches: Reaches, steps: tuple[Step, ...], effects: defaultdict[int, Effects]) -> Reaches:
+    """The reaches after these steps, without the axes that they read whole or leave nothing of."""
     for step in steps:
-        result = _apply(reach, step, effects)
-        if result is None:
-            return None
-        reach = result
-    return reach
+        if isinstance(step, AxisMap):
+            reaches = _map_axes(reaches, step, effects)
+        else:
+            results = ((axis, _apply(reach, step, effects, axis)) for axis, reach in reaches.items())
+            reaches = {axis: reach for axis, reach in results if reach is not None}
+    return reaches
 
 
-def _apply(reach: Reach, step: Step, effects: Effects) -> Reach | None:
-    if isinstance(step, AxisMap):
-        return _map_axis(reach, step, effects) if reach.places((step.axis,)) else reach
+def _map_axes(reaches: Reaches, step: AxisMap, effects: defaultdict[int, Effects]) -> Reaches:
+    lying = [axis for axis, reach in reaches.items() if step.axis in reach.dims]
+    if not lying and step.leaves_gaps:  # as when channels are padded: some of them now depend on nothing
+        reaches, lying = {axis: reach.varying(step.axis, step.length) for axis, reach in reaches.items()}, list(reaches)
+    # A flattened map has no borders to ignore: what is put beside it, such as a class token, is no position.
+    flattened = len(lying) > 1 and sum(step.axis in reaches[axis].long_dims for axis in lying) > 1
+    results = dict(reaches)
+    for axis in lying:
+        mapped = _map_axis(reaches[axis], step, effects[axis], flattened)
+        if mapped is None:  # nothing is read along one axis, so nothing is read at all
+            return {}
+        results[axis] = mapped
+    return results
+
+
+def _apply(reach: Reach, step: Rearrangement, all_effects: defaultdict[int, Effects], axis: int) -> Reach | None:
     if isinstance(step, Reduce):
-        places = reach.places(step.axes)
-        return _reduce(reach, places, effects) if places else reach
+        return reach if reach.dims.isdisjoint(step.axes) else _reduce(reach, reach.places(step.axes), all_effects[axis])
     if isinstance(step, Permute):
         return layout.permute(reach, step.sources)
+    effects = all_effects[axis]
     if isinstance(step, Reshape):
         reach, guessed = layout.reshape(reach, step.before, step.after)
         effects.guessed |= guessed
@@ -98,15 +114,15 @@ def _prefix(reach: Reach, step: Prefix, effects: Effects) -> Reach | None:
     return result
 
 
-def _map_axis(reach: Reach, step: AxisMap, effects: Effects) -> Reach | None:
-    period = step.period
+def _map_axis(reach: Reach, step: AxisMap, effects: Effects, flattened: bool) -> Reach | None:
+    period = None if flattened else step.period
     copies = isinstance(step, Window) and (step.kernel, step.stride, step.before, step.size) == (1, 1, 0, step.length)
     if step.slides and reach.open is not None:
         digit = reach.digits[reach.open]
         # One cell that a reshape has merely put beside a longer axis is not what the window moves along.
         if digit.dim == step.axis and (digit.size > 1 or step.length == 1):
             effects.slid = True
-            effects.spanned |= step.count > 1 or period != (1, 1)
+            effects.spanned |= step.count > 1 or step.period != (1, 1)
     if copies:
         return reach
     reach = reach.fused(step.axis, 1, step.length)

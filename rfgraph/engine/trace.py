@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 from rfgraph import limits
 from rfgraph.engine import merge, paths
 from rfgraph.engine.paths import Routes
-from rfgraph.engine.reach import Digit, Kind, Reach
+from rfgraph.engine.reach import Digit, Kind, Reach, Reaches
 from rfgraph.engine.rules import Effects, carry
 from rfgraph.errors import LimitError
 from rfgraph.graph import Concat, Layer, Link
@@ -34,6 +35,7 @@ class Trail(NamedTuple):
 class State(NamedTuple):
     status: Status
     trails: dict[int, Trail]  # by input axis
+    reaches: Reaches  # of the trails that have one
 
 
 _GONE = Trail(None)
@@ -63,8 +65,8 @@ class Trace:
 
     def run(self, layers: Mapping[str, Layer]) -> Trace:
         shape, routes, states = self.root.shape or (), paths.start(self.root.key), self.states
-        trails = {axis: Trail(Reach.endless(axis, shape[axis]), routes, routes) for axis in self.axes}
-        states[self.root.key] = State(Status.EXACT, trails)
+        seeds = {axis: Reach.endless(axis, shape[axis]) for axis in self.axes}
+        states[self.root.key] = State(Status.EXACT, {axis: Trail(seeds[axis], routes, routes) for axis in seeds}, seeds)
         for layer in layers.values():
             live = [(at, link, states[link.source]) for at, link in enumerate(layer.links) if link.source in states]
             if len(live) == 1 and not (live[0][1].steps or layer.concat or layer.status):
@@ -77,104 +79,102 @@ class Trace:
         return self
 
     def _advance(self, layer: Layer, live: list[tuple[int, Link, State]]) -> State:
-        status = max(layer.status, *(state.status for _, _, state in live))
+        status = max(layer.status, *[state.status for _, _, state in live])
         if status >= Status.DYNAMIC:
-            return State(status, dict.fromkeys(self.axes, _GONE))
-        arrivals = {axis: self._arrivals(layer, live, axis) for axis in self.axes}
-        for cut_axis, branches in arrivals.items():
-            for at, branch in enumerate(branches):
-                if branch.effects.before or branch.effects.after:
-                    self._cut(layer, live[at][0], cut_axis, {axis: others[at] for axis, others in arrivals.items()})
-        trails = {axis: self._meet(layer, branches) for axis, branches in arrivals.items()}
+            return State(status, dict.fromkeys(self.axes, _GONE), {})
+        branches = [self._arrive(number, link, state) for number, link, state in live]
+        for axis in self.axes if len(branches) > 1 else ():
+            crossing = merge.crossing([branch.reaches[axis] for branch in branches if axis in branch.reaches], layer.concat)
+            for branch in branches if crossing else ():
+                if branch.reaches.get(axis) in crossing:
+                    branch.reaches = {other: reach for other, reach in branch.reaches.items() if other != axis}
+                    branch.effects[axis].before = branch.effects[axis].after = True
+        for branch in branches:
+            for axis, effects in branch.effects.items():
+                self._note(layer, branch, axis, effects)
+        trails = {axis: self._meet(layer, branches, axis) for axis in self.axes}
         if self.gappy and self.jointly and len(live) > 1:
-            for axis in _overstated_axes(arrivals):
+            for axis in _overstated_axes([branch.reaches for branch in branches], self.axes):
                 trails[axis] = trails[axis]._replace(status=max(trails[axis].status, Status.BOUND))
-        return State(status, trails)
+        return State(status, trails, {axis: trail.reach for axis, trail in trails.items() if trail.reach is not None})
 
-    def _arrivals(self, layer: Layer, live: list[tuple[int, Link, State]], axis: int) -> list[_Branch]:
-        branches = []
-        for _, link, state in live:
-            trail = state.trails[axis]
-            reach, effects = trail.reach, _UNEVENTFUL
-            if reach is not None and link.steps:
-                effects = Effects()
-                reach = carry(reach, link.steps, effects)
-                self._note(axis, effects, reach)
-            branches.append(_Branch(trail, link.piece, reach, effects))
-        if len(branches) > 1:
-            for at in merge.crossing([branch.reach for branch in branches], layer.concat):
-                branches[at].reach, branches[at].effects = None, Effects()
-                branches[at].effects.before = branches[at].effects.after = True
-        return branches
+    def _arrive(self, number: int, link: Link, state: State) -> _Branch:
+        effects: defaultdict[int, Effects] = defaultdict(Effects)
+        return _Branch(number, link.piece, state.trails, carry(state.reaches, link.steps, effects), effects)
 
-    def _note(self, axis: int, effects: Effects, reach: Reach | None) -> None:
+    def _note(self, layer: Layer, branch: _Branch, axis: int, effects: Effects) -> None:
         if effects.slid:
             self.slid.add(axis)
         if effects.spanned:
             self.spanned.add(axis)
-            self.gappy = self.gappy or (reach is not None and reach.period > 1 and reach.has_holes)
+        if effects.upsampled and axis in branch.reaches:
+            self.gappy = self.gappy or branch.reaches[axis].has_holes
         if effects.blocked:
             self.blocked.add(axis)
         if effects.guessed:
             self.guessed.add(axis)
+        if effects.before or effects.after:
+            self.cuts.add((layer.key, branch.number, axis))
+            self.uneven.update((axis, other) for other in branch.reaches)
+            if self.jointly:
+                self.cuts.update((layer.key, branch.number, other) for other in branch.reaches)
+                branch.reaches = {}
 
-    def _cut(self, layer: Layer, link: int, cut_axis: int, by_axis: dict[int, _Branch]) -> None:
-        self.cuts.add((layer.key, link, cut_axis))
-        for axis, branch in by_axis.items():
-            if branch.reach is not None:
-                self.uneven.add((cut_axis, axis))
-                if self.jointly:
-                    branch.reach = None
-                    self.cuts.add((layer.key, link, axis))
-
-    def _meet(self, layer: Layer, branches: list[_Branch]) -> Trail:
+    def _meet(self, layer: Layer, branches: list[_Branch], axis: int) -> Trail:
+        first = branches[0]
+        untouched = len(branches) == 1 and not (layer.concat or axis in first.effects)
+        if untouched and first.reaches.get(axis) is first.trails[axis].reach:
+            return first.trails[axis]
         before = after = None
         status = Status.EXACT
         for branch in branches:
-            before = _earliest(before, branch.trail.before or (layer if branch.effects.before else None))
-            after = _earliest(after, branch.trail.after or (layer if branch.effects.after else None))
-            status = max(status, branch.trail.status, branch.effects.status)
-        alive = [(branch, branch.reach) for branch in branches if branch.reach is not None]
+            trail, effects = branch.trails[axis], branch.effects.get(axis, _UNEVENTFUL)
+            if trail.before or trail.after or trail.status or effects.before or effects.after or effects.status:
+                before = _earliest(before, trail.before or (layer if effects.before else None))
+                after = _earliest(after, trail.after or (layer if effects.after else None))
+                status = max(status, trail.status, effects.status)
+        alive = [branch for branch in branches if axis in branch.reaches]
         if not alive or status >= Status.DYNAMIC:
             return Trail(None, (), (), before, after, status)
         if layer.concat:
-            reach = _concatenate({branch.piece: reach for branch, reach in alive}, layer.concat, len(branches))
+            reach = _concatenate({branch.piece: branch.reaches[axis] for branch in alive}, layer.concat, len(branches))
         else:
-            reach = merge.union([reach for _, reach in alive])
-        if reach is not alive[0][0].trail.reach:
+            reach = merge.union([branch.reaches[axis] for branch in alive])
+        if reach is not alive[0].trails[axis].reach:
             self.drifted |= bool(reach.drifts)
             self._cells += reach.table.size
             limits.require(self._cells, limits.ALL_TABLES, "the size of all layers' tables")
-        extended = [branch.routes(layer, reach) for branch, _ in alive]
+        extended = [branch.routes(layer, axis, reach) for branch in alive]
         widest, narrowest = extended[0]
-        if len(alive) > 1 or len(widest) > 1 or len(narrowest) > 1:
-            widest = paths.best((route for routes, _ in extended for route in routes), widest=True)
-            narrowest = paths.best((route for _, routes in extended for route in routes), widest=False)
+        if len(widest) > 1 or len(narrowest) > 1 or any(each[0] is not widest or each[1] is not narrowest for each in extended):
+            widest = paths.best([route for routes, _ in extended for route in routes], widest=True)
+            narrowest = paths.best([route for _, routes in extended for route in routes], widest=False)
         return Trail(reach, widest, narrowest, before, after, status)
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class _Branch:
-    """One link on one axis: what was at its source, and what arrives."""
+    """One link: what was at its source, and what arrives."""
 
-    trail: Trail
+    number: int
     piece: int
-    reach: Reach | None
-    effects: Effects
+    trails: dict[int, Trail]
+    reaches: Reaches
+    effects: defaultdict[int, Effects]
 
-    def routes(self, layer: Layer, result: Reach) -> tuple[Routes, Routes]:
-        source, grid = self.trail.reach, 0.0
+    def routes(self, layer: Layer, axis: int, result: Reach) -> tuple[Routes, Routes]:
+        trail, effects = self.trails[axis], self.effects.get(axis, _UNEVENTFUL)
+        source, grid = trail.reach, 0.0
         if source is not None and source.open is not None and source is not result:
-            upsampled = self.effects.upsampled or source.digits[source.open].inner > 1
+            upsampled = effects.upsampled or source.digits[source.open].inner > 1
             if upsampled and all(digit.kind is not Kind.PART for digit in source.digits):
                 grid = abs(source.pitch)
-        context = self.effects.context
-        if not (grid or context or layer.geometry):
-            return self.trail.widest, self.trail.narrowest
-        widest = tuple(route.through(layer.key, grid, context) for route in self.trail.widest)
-        if self.trail.narrowest is self.trail.widest:
+        if not (grid or effects.context or effects.slid):
+            return trail.widest, trail.narrowest
+        widest = tuple([route.through(layer.key, grid, effects.context) for route in trail.widest])
+        if trail.narrowest is trail.widest:
             return widest, widest
-        return widest, tuple(route.through(layer.key, grid, context) for route in self.trail.narrowest)
+        return widest, tuple([route.through(layer.key, grid, effects.context) for route in trail.narrowest])
 
 
 def _earliest(one: Layer | None, other: Layer | None) -> Layer | None:
@@ -192,20 +192,20 @@ def _concatenate(pieces: dict[int, Reach], concat: Concat, dependent: int) -> Re
         reach, length = pieces[main], concat.sizes[main]
         if Digit(concat.axis, 1, length, Kind.OPEN) in reach.digits:
             pad = Pad(concat.axis, length, sum(concat.sizes), sum(concat.sizes[:main]), "constant")
-            return carry(reach, (pad,), Effects()) or reach
+            return carry({0: reach}, (pad,), defaultdict(Effects)).get(0, reach)
     return merge.concatenate(pieces, concat)
 
 
-def _overstated_axes(arrivals: dict[int, list[_Branch]]) -> list[int]:
+def _overstated_axes(branches: list[Reaches], axes: Sequence[int]) -> list[int]:
     """Axes widened by a branch that has gaps along another axis, and so does not reach every unit."""
     overstated = []
-    for axis, branches in arrivals.items():
+    for axis in axes:
         solid: list[Reach] = []
         gappy: list[Reach] = []
-        for at, branch in enumerate(branches):
-            across = (others[at].reach for other, others in arrivals.items() if other != axis)
-            if branch.reach is not None:
-                (gappy if any(reach and reach.has_holes for reach in across) else solid).append(branch.reach)
+        for reaches in branches:
+            if axis in reaches:
+                has_gaps = any(reach.has_holes for other, reach in reaches.items() if other != axis)
+                (gappy if has_gaps else solid).append(reaches[axis])
         if gappy and len({id(reach) for reach in solid + gappy}) > 1:
             everything = merge.union(solid + gappy)
             if not solid or not np.array_equal(merge.union(solid).unrolled(everything.period).table, everything.table):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from rfgraph.errors import MisfitError
-from rfgraph.graph.steps import Shape, Status, Step, Window
+from rfgraph.graph.steps import Resample, Shape, Status, Step, Window
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
@@ -60,6 +60,10 @@ class Layer:
     @property
     def windows(self) -> list[Window]:
         return [step for link in self.links for step in link.steps if isinstance(step, Window) and step.slides]
+
+    @property
+    def resamplings(self) -> list[Resample]:
+        return [step for link in self.links for step in link.steps if isinstance(step, Resample)]
 
     def with_lengths(self, dims: Sequence[int], lengths: Sequence[int]) -> Shape:
         changed = dict(zip(dims, lengths))

@@ -112,6 +112,11 @@ class AxisMap:
         """True only if every input cell is certainly read."""
         return False
 
+    @property
+    def leaves_gaps(self) -> bool:
+        """Whether it is meant to make outputs that read nothing."""
+        return False
+
     def taps(self, outputs: Cells) -> Cells:
         """A `count` x `outputs` array of cells, as if the input had no borders; NO_CELL fills the gaps."""
         raise NotImplementedError
@@ -225,6 +230,10 @@ class Pad(AxisMap):
     def reads_all(self) -> bool:
         return 0 <= self.before <= self.size - self.length
 
+    @property
+    def leaves_gaps(self) -> bool:
+        return self.mode == "constant"
+
     def taps(self, outputs: Cells) -> Cells:
         return outputs[None] - self.before
 
@@ -335,8 +344,13 @@ class Take(AxisMap):
     def period(self) -> None:
         return None
 
+    @property
+    def leaves_gaps(self) -> bool:
+        return bool((self.cells == NO_CELL).all(0).any())
+
     def taps(self, outputs: Cells) -> Cells:
         return self.cells[:, outputs]
 
 
-Step = Permute | Reshape | Split | Reduce | Prefix | Doubt | AxisMap
+Rearrangement = Permute | Reshape | Split | Reduce | Prefix | Doubt
+Step = Rearrangement | AxisMap

@@ -113,7 +113,7 @@ def _unread(report: Report, source: Input) -> Sought:
 def _global(report: Report, source: Input) -> Sought:
     rows = report.rows[source.name]
     keys = {key for key, _, axis in source.fields.separate.cuts if axis in source.axes}
-    causes = [row for key, row in rows.items() if key in keys]
+    causes = list({row.name: row for key, row in reversed(rows.items()) if key in keys}.values())[::-1]
     if causes:
         verb = "reads" if len(causes) == 1 else "read"
         message = f"{_names(report, causes)} {verb} a whole axis, which makes what follows global."

@@ -57,6 +57,8 @@ def _last_telling(report: Report, row: Row) -> Row:
 def is_telling(report: Report, row: Row) -> bool:
     """Whether a layer belongs in the short table: a window, a merge of different branches, or a change of field."""
     layer, rows = report.nodes[row.key], report.rows[row.input]
+    if layer.key != layer.name and not report.graph.out_degree(layer.key):  # a further output that nothing reads
+        return False
     if layer.kind in ("Conv", "Pool", "Resample", "Input"):
         return True
     sources = [rows[link.source] for link in layer.links if link.source in rows]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rfgraph.engine.reach import Reach
 from rfgraph.errors import RFGraphError
 from rfgraph.graph import Layer, facts_of, layers_of, upstream
-from rfgraph.graph.steps import Pad, Resample, Status
+from rfgraph.graph.steps import Pad, Status
 
 if TYPE_CHECKING:
     from rfgraph.report import Input, Report
@@ -81,4 +81,4 @@ def _fixed_resizes(report: Report, source: Input, nodes: dict[str, Layer], multi
 
 
 def _ratios(layer: Layer) -> list[object]:
-    return [step.spacing for link in layer.links for step in link.steps if isinstance(step, Resample)]
+    return [step.spacing for step in layer.resamplings]

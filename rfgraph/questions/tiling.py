@@ -32,9 +32,9 @@ class Crop:
     """What to cut from one output of a piece that has its whole overlap."""
 
     output: str
-    dims: list[int]  # the output's dimension for each spatial axis
-    scale: list[float]  # output units for each input position
-    crop: Sides
+    dims: list[int | None]  # the output's dimension for each spatial axis; None for one that it no longer has
+    scale: list[float | None]  # output units for each input position
+    crop: list[list[int] | None]
     shortfall: list[int]  # input positions by which the whole output is shorter than the input, for want of padding
 
 
@@ -71,11 +71,12 @@ class Tiling(Answer):
 
     def pieces(self, core: int, axis: int = 0, output: int = 0) -> list[Piece]:
         """The slices that cover the input along its `axis`-th spatial axis, with cores of this length."""
-        if not self.outputs:
-            raise RFGraphError("the model has no output that can be joined from pieces")
+        scale = self.outputs[output].scale[axis] if self.outputs else None
+        if scale is None:
+            raise RFGraphError("the model has no output that can be joined from pieces along that axis")
         if core < 1 or core % self.multiple[axis]:
             raise RFGraphError(f"a core of {core} is not a multiple of {self.multiple[axis]}")
-        (before, after), length, scale = self.overlap[axis], self.size[axis], self.outputs[output].scale[axis]
+        (before, after), length = self.overlap[axis], self.size[axis]
         pieces = []
         for start in range(0, length, core):
             first, is_last = max(0, start - before), start + core + after >= length
@@ -190,16 +191,18 @@ def _crop(
 ) -> Crop | None:
     size, shape, stride = lengths[0], lengths[1][key], report.rows[source.name][key].stride
     reaches = [_open_reach(source.fields, key, axis) for axis in source.axes]
-    places = [reach.digits[reach.open].dim for reach in reaches if reach and reach.open is not None and reach.step > 0]
-    if shape is None or stride is None or None in stride or len(set(places)) != len(source.axes):
+    places = [reach.digits[reach.open].dim if reach and reach.open is not None and reach.step > 0 else None for reach in reaches]
+    if shape is None or stride is None:
         return None
-    scale = [1 / (each or 1) for each in stride]
-    crop = [
-        [round(before * factor), max(0, round((after - length) * factor + shape[dim]))]
-        for (before, after), factor, length, dim in zip(overlap, scale, size, places)
-    ]
-    shortfall = [max(0, round(length - shape[dim] / factor)) for length, dim, factor in zip(size, places, scale)]
-    return Crop(report.nodes[key].tensor, places, list(map(whole_if_near, scale)), crop, shortfall)
+    crop = Crop(report.nodes[key].tensor, [], [], [], [])
+    for (before, after), spacing, length, dim in zip(overlap, stride, size, places):
+        usable = dim is not None and spacing is not None and places.count(dim) == 1
+        spare = after - length + shape[dim or 0] * (spacing or 0)
+        crop.dims.append(dim if usable else None)
+        crop.scale.append(whole_if_near(1 / spacing) if usable and spacing else None)
+        crop.crop.append([round(before / spacing), max(0, round(spare / spacing))] if usable and spacing else None)
+        crop.shortfall.append(max(0, round(after - spare)) if usable else 0)
+    return crop if any(crop.scale) else None
 
 
 def _time_sides(fields: Fields, outputs: list[str], axis: int, halo: list[int]) -> tuple[int | None, int | None, bool | None]:

@@ -97,7 +97,7 @@ def _tiling(plan: Tiling, rate: float | None) -> Lines:
         "overlap to use": [", ".join(map(amount, pair)) for pair in plan.overlap],
     }
     for output in plan.outputs:
-        sides[f"crop from {output.output}"] = [f"{before}, {after}" for before, after in output.crop]
+        sides[f"crop from {output.output}"] = [", ".join(map(str, pair or "-")) for pair in output.crop]
         if set(output.scale) != {1}:
             sides[f"scale of {output.output}"] = [stride_text([factor]) for factor in output.scale]
     yield ""
@@ -115,10 +115,19 @@ def _tiling(plan: Tiling, rate: float | None) -> Lines:
     for at, axis in enumerate(plan.axes):
         if plan.causal[at] is None and len(plan.axes) == 1:
             yield "Whether it is causal cannot be known."
-        elif len(plan.axes) == 1 or plan.causal[at] or (len(plan.axes) == 3 and not at and plan.causal[at] is not None):
+        elif _may_be_time(plan, at):
             subject = "In time" if len(plan.axes) == 1 else f"If axis {axis} is time"
             verdict = "causal" if plan.causal[at] else "not causal"
             yield f"{subject}: history {amount(plan.history[at])}, look-ahead {amount(plan.lookahead[at])}; it is {verdict}."
+
+
+def _may_be_time(plan: Tiling, at: int) -> bool:
+    """The only axis, the first of a video, or one that the model treats unlike an image's."""
+    if plan.causal[at] is None or len(plan.axes) == 1:
+        return plan.causal[at] is not None
+    one_sided = (plan.history[at] is None) != (plan.lookahead[at] is None) or (plan.causal[at] and plan.history[at])
+    alone = any(sum(map(bool, output.scale)) == 1 and output.scale[at] for output in plan.outputs)
+    return bool(one_sided or alone or (len(plan.axes) == 3 and at == 0))
 
 
 def _explanation(explanation: Explanation, rate: float | None) -> Lines:

@@ -11,7 +11,7 @@ from rfgraph.graph.steps import Transposed
 from rfgraph.questions.outcome import Outcome, is_telling, outcomes
 from rfgraph.questions.regions import spatial_dims
 from rfgraph.rows import Row
-from rfgraph.text import dims, duration, number, per_axis, printable
+from rfgraph.text import dims, duration, joined, number, per_axis, printable
 
 if TYPE_CHECKING:
     from rfgraph.report import Input, Report
@@ -41,13 +41,13 @@ def stride_text(stride: Sequence[float | None] | None) -> str:
         simple = Fraction(value).limit_denominator(max(16, round(1 / abs(value))))
         return str(simple) if isclose(simple, value) and abs(value) < 2 else number(value)
 
-    return "-" if not stride else one(stride[0]) if len(set(stride)) == 1 else "x".join(map(one, stride))
+    return "-" if not stride else one(stride[0]) if len(set(stride)) == 1 else joined(map(one, stride))
 
 
 def field_text(row: Row) -> str:
     if row.rf is None:
         return row.status if row.status in ("dynamic", "unknown") else "global" if row.global_via else "-"
-    text = "x".join("all" if size is None else str(size) for size in row.rf) if None in row.rf else per_axis(row.rf)
+    text = joined("all" if size is None else str(size) for size in row.rf) if None in row.rf else per_axis(row.rf)
     return f"<={text}" if row.status == "bound" else text
 
 
@@ -84,7 +84,7 @@ def columns(report: Report, rows: list[Row], everything: bool, rate: float | Non
 
 
 def sized_field(row: Row, rate: float | None) -> str:
-    sizes = "x".join("all" if size is None else str(size) for size in row.rf or ())
+    sizes = joined("all" if size is None else str(size) for size in row.rf or ())
     time = f" ({duration(row.rf[0] or 0, rate)})" if rate and row.rf and len(row.rf) == 1 else ""
     return f"{'at most ' if row.status == 'bound' else ''}{sizes}{time}"
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rfgraph.engine.borders import Reaches
+from rfgraph.engine.reach import Reaches
 from rfgraph.errors import RFGraphError
 from rfgraph.graph import facts_of, layers_of
 from rfgraph.rows import Row
@@ -39,7 +39,7 @@ class Comparison:
     unmeasured: dict[str, str] = field(default_factory=dict)  # by key, the reason
     regions: list[Row] = field(default_factory=list)  # those whose regions agree
     settled: set[tuple[str, int]] = field(default_factory=set)  # (key, axis) whose rf is confirmed or refuted
-    narrower: dict[tuple[str, int], str] = field(default_factory=dict)  # those measured below their rf so far
+    within_input: set[tuple[str, int]] = field(default_factory=set)  # those settled without a longer input
 
     def run(self) -> None:
         rows = [row for row in self.report.layers if row.input == self.source.name and row.key != self.source.key]
@@ -54,12 +54,9 @@ class Comparison:
             if isinstance(found, Marked):
                 for at, length in enumerate(self.source.size):
                     self._compare_field(row, at, found.marks[3 * at : 3 * at + 3], found, length)
+        self.within_input = set(self.settled)
         for at in range(len(self.source.axes)):
-            self._on_longer_input(at, [at])
-            # A branch can lie wholly in another axis's padding, and then shows only once that axis is longer too.
-            if self.narrower.keys() - self.settled:
-                self._on_longer_input(at, list(range(len(self.source.axes))))
-        self.differences += [text for place, text in self.narrower.items() if place not in self.settled]
+            self._on_longer_input(at)
         for row in self.regions:
             if row.rf and row.status == "exact" and not self.has_field(row):
                 self.unmeasured[row.key] = "its regions agree, but no input that it accepts holds its whole rf"
@@ -91,7 +88,7 @@ class Comparison:
         problem = self._region_problem(row, found, reaches)
         if problem is None:
             self.regions.append(row)
-        elif found.vague and row.global_via and found.shape == row.shape:
+        elif found.vague and (row.global_via or found.is_global) and found.shape == row.shape:
             return "a map of one cell does not show whether a layer reads all of it"
         else:
             self.differences.append(f"{row.name}: {problem}")
@@ -133,17 +130,20 @@ class Comparison:
         clear = read & (first > 0) & (last < length - 1) & (2 * (last - first + 1) <= max(extent + claimed, 2 * claimed))
         widest = int((last - first + 1).max(where=clear, initial=0))
         multiple, stride = self.multiples[axis], row.stride and row.stride[at]
-        roomy = bool(stride) and extent >= 1.5 * claimed + 3 * multiple
-        difference = f"{row.name}: rf on axis {axis} is {claimed}, measured {widest}"
+        central = (clear & (3 * (first + last) > 2 * length) & (3 * (first + last) < 4 * length)).any()
+        roomy = bool(stride) and central and extent >= 1.5 * claimed + 3 * multiple
         if widest == claimed:
             self.settled.add((row.key, axis))
             if roomy and not self._drifts(row, at):
                 self._compare_placing(row, at, np.where(read, first, np.inf), marks[2], found, length)
-        elif roomy and widest > claimed:
+        elif roomy and (widest > claimed or self._shows_every_branch(row, at)):
             self.settled.add((row.key, axis))
-            self.differences.append(difference)
-        elif roomy and not self._drifts(row, at):
-            self.narrower[row.key, axis] = difference
+            self.differences.append(f"{row.name}: rf on axis {axis} is {claimed}, measured {widest}")
+
+    def _shows_every_branch(self, row: Row, at: int) -> bool:
+        """Where another axis's field meets the borders, a branch may lie wholly in its padding and add nothing."""
+        others = [axis for axis in self.source.axes if axis != self.source.axes[at]]
+        return all((row.key, axis) in self.within_input for axis in others) and not self._drifts(row, at)
 
     def _compare_placing(self, row: Row, at: int, first: Array, place: Array, found: Marked, length: int) -> None:
         """Follow `stride` from `start` to two units in the middle, a whole number of periods on."""
@@ -155,7 +155,9 @@ class Comparison:
         middle = (length - ((row.rf or ())[at] or 0)) // 2
         for shift in ((middle - start) // multiple * multiple + extra for extra in (0, multiple)):
             unit = round(shift / stride)
-            if 0 < unit < len(line) - 1 and line[unit] != start + shift and len(line) * stride < 2 * length:
+            if not 0 < unit < len(line) - 1 or len(line) * stride >= 2 * length:
+                continue
+            if line[unit] < start + shift or (line[unit] > start + shift and self._shows_every_branch(row, at)):
                 self.differences.append(f"{row.name}: stride and start on axis {axis} put unit {unit} at {start + shift}, measured {line[unit]:.0f}")
                 return
 
@@ -163,25 +165,21 @@ class Comparison:
         reach = self.source.fields.trails(row.key)[at].reach
         return reach is not None and bool(reach.drifts)
 
-    def _on_longer_input(self, at: int, lengthened: list[int]) -> None:
+    def _on_longer_input(self, at: int) -> None:
         axis = self.source.axes[at]
         rows = [row for row in self.regions if row.rf and row.rf[at] and row.status == "exact" and (row.key, axis) not in self.settled]
         rows = [row for row in rows if not self._drifts(row, at)]
         if not rows:
             return
-        lengths = {self.source.axes[each]: self._ample_length(rows, each) for each in lengthened}
+        multiple, widest = self.multiples[axis], max((row.rf or ())[at] or 0 for row in rows)
+        length = self.source.size[at] + multiple * max(1, ceil((1.6 * widest + 4 * multiple + 8 - self.source.size[at]) / multiple))
         try:
-            longer = self.reanalyse(self.report.nodes[self.source.key].with_lengths(list(lengths), list(lengths.values())))
+            longer = self.reanalyse(self.report.nodes[self.source.key].with_lengths([axis], [length]))
         except RFGraphError:
             return
         # A layer that resizes to a fixed size is another layer on a longer input.
         others = longer.rows[self.source.name]
-        rows = [row for row in rows if row.key in others and others[row.key].stride == row.stride and lengths[axis] < _LONGEST]
+        rows = [row for row in rows if row.key in others and others[row.key].stride == row.stride and length < _LONGEST]
         for row, found in self._measured(longer, rows, (axis,)) if rows else ():
             if isinstance(found, Marked) and (found.is_global or not row.global_via):
-                self._compare_field(row, at, found.marks, found, lengths[axis])
-
-    def _ample_length(self, rows: list[Row], at: int) -> int:
-        multiple, length = self.multiples[self.source.axes[at]], self.source.size[at]
-        widest = max((row.rf or ())[at] or 0 for row in rows)
-        return length + multiple * max(1, ceil((1.6 * widest + 4 * multiple + 8 - length) / multiple))
+                self._compare_field(row, at, found.marks, found, length)

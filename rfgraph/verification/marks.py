@@ -13,6 +13,7 @@ from rfgraph.verification.runtime import Array, UnmeasurableError
 Shape = tuple[int, ...]
 
 MOST_ELEMENTS = 1 << 28
+BLOCK = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,9 @@ class Marked:
         dims = tuple(dim % len(self.shape) for dim in dims)
         shape = tuple(1 if dim in dims else length for dim, length in enumerate(self.shape))
         if self.runs_along(dims):
-            return replace(self.cut(), shape=shape)
+            # So few places may be the cells of one block, on a map of one block.
+            few = all(len(np.unique(place)) <= BLOCK for place in self.places if spans(place, dims))
+            return replace(self.cut(), shape=shape, vague=self.vague or few)
         return self.noting_one_cell().mapped(lambda mark: mark.max(dims, keepdims=True), shape)
 
     def noting_one_cell(self) -> Marked:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rfgraph.verification.marks import Marked, compact, finest, inherited, spans, union
+from rfgraph.verification.marks import BLOCK, Marked, along, compact, finest, inherited, spans, union
 from rfgraph.verification.probes import Disturbance, linear_taps
 from rfgraph.verification.runtime import Array, Proto, Runtime, UnmeasurableError, attributes
 
@@ -177,7 +177,9 @@ def convolution(call: Call) -> Sequence[Tensor]:
             return mark.max(1, keepdims=True)
         return mark.reshape(mark.shape[0], groups, -1, *mark.shape[2:]).max(2).repeat(channels // groups, 1)
 
-    x = x.cut() if groups == 1 and x.runs_along((1,)) else x
+    # A few places among the channels are the cells of one block, as after a pixel unshuffle.
+    if groups == 1 and any(spans(place, (1,)) and len(np.unique(place)) > BLOCK for place in x.places):
+        x = x.cut()
     x = x.mapped(mixed, (x.shape[0], channels, *x.shape[2:]))
     result = _slid(call, x, op if op == "ConvTranspose" else "Conv", weight[2:], _window_settings(call))
     return [union([result, *map(call.marked, added)], result.shape)]
@@ -187,6 +189,16 @@ def convolution(call: Call) -> Sequence[Tensor]:
 def pool(call: Call) -> Sequence[Tensor]:
     op = call.node.op_type.removeprefix("QLinear")
     return [_slid(call, call.marked(0), op, call.settings["kernel_shape"], _window_settings(call))] * len(call.node.output)
+
+
+@handles("Col2Im")
+def fold(call: Call) -> Sequence[Tensor]:
+    """With one tap of each block lit, no two cells are added up."""
+    x, (_, image, block) = call.marked(0), call.constants([0])
+    operator, taps = call.runtime.copy_of(call.node), int(np.prod(np.asarray(block)))
+    lit = (along(np.arange(x.shape[1]) % taps == tap, 1, 3) for tap in range(taps))
+    parts = [[operator(x.full(mark * mask), image, block)[0] for mark in x.marks] for mask in lit]
+    return [replace(x, shape=parts[0][0].shape, marks=tuple(compact(np.max(each, 0)) for each in zip(*parts)))]
 
 
 @handles("STFT")
@@ -214,13 +226,14 @@ def resize(call: Call) -> Sequence[Tensor]:
         by_scales = len(arguments) < 4 or arguments[3] is None or not arguments[3].size
         stretches = call.settings.get("keep_aspect_ratio_policy", b"stretch") == b"stretch"
         crops = call.settings.get("coordinate_transformation_mode") == b"tf_crop_and_resize"
+        smooths = bool(call.settings.get("antialias"))
         if len(shape) > 2 and full[:2] == shape[:2] and (by_scales or stretches):  # one channel is enough to probe
             shape = (1, 1, *shape[2:])
             if not by_scales:
                 axes = call.settings.get("axes") or range(len(shape))
                 arguments[3] = np.array([1 if axis % len(shape) < 2 else full[axis] for axis in axes])
         dims = [dim for dim in range(len(shape)) if shape[dim] == x.shape[dim] and (dim > 1 or crops or full[dim] != shape[dim])]
-        return {dim: linear_taps(run, shape, dim, 4 * ceil(shape[dim] / max(full[dim], 1)) + 6) for dim in dims}
+        return {dim: linear_taps(run, shape, dim, 4 * ceil(shape[dim] / max(full[dim], 1)) + 6, smooths) for dim in dims}
 
     return [x.windowed(probe())]
 
@@ -278,7 +291,7 @@ def einsum(call: Call) -> Sequence[Tensor]:
 def recurrent(call: Call) -> Sequence[Tensor]:
     """A step reads its own input; what comes through the state is global."""
     x, settings = call.marked(0), call.settings
-    if settings.get("layout") or not x.runs_along((0,)):
+    if settings.get("layout") or not (x.runs_along((0,)) or not x.places[0].any()):
         raise UnmeasurableError("a recurrent layer is measured only along a whole axis")
     directions, hidden = call.marked(2).shape[0], call.marked(2).shape[2]
     steps = replace(x.reduced([2]).arranged([0, None, 1, 2]), shape=(x.shape[0], directions, x.shape[1], hidden), is_global=True)

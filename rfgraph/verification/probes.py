@@ -10,7 +10,7 @@ from rfgraph.verification.runtime import Array
 Run = Callable[[Array], Array]
 
 
-def linear_taps(run: Run, shape: Shape, dim: int, classes: int) -> Array:
+def linear_taps(run: Run, shape: Shape, dim: int, classes: int, smooths: bool = False) -> Array:
     """For an operator that scales with its input: the cells that each output reads along `dim`, as rows; -1 is none.
 
     Cells are lit one residue class at a time, once with 1 and once with their number. If no output reads two cells
@@ -26,9 +26,10 @@ def linear_taps(run: Run, shape: Shape, dim: int, classes: int) -> Array:
 
     weights = np.array([response(cells % classes == each) for each in range(classes)])
     numbers = np.array([response((cells % classes == each) * (cells // classes + 1)) for each in range(classes)])
-    # Rounding gives a faint weight to the neighbour of a coordinate that lands on a cell.
-    lands = weights.sum(0) - weights.max(0) < 4e-7 * max(shape[dim], 8) * weights.max(0)
-    read = (weights > 0) & (~lands | (weights == weights.max(0))) if classes > 1 and shape[dim] < 1e5 else weights > 0
+    # Rounding gives a faint weight to a tap that falls on a zero of the filter. Unless the filter `smooths`, that
+    # happens only where the coordinate lands on a cell.
+    faint = weights < min(4e-7 * max(shape[dim], 8), 1e-3) * weights.max(0)
+    read = (weights > 0) & ~(faint & (smooths | ((~faint).sum(0) == 1)))
     found = (np.rint(numbers / np.where(read, weights, 1)).astype(np.int64) - 1) * classes + np.arange(classes)[:, None]
     return np.where(read, found, -1)
 

@@ -60,8 +60,7 @@ def _grid(mode: str, length: int, size: int, ratio: Fraction, scaled: bool, roi:
         case "pytorch_half_pixel":
             return Grid(spacing, centred) if size > 1 or ratio == 1 else Grid(spacing, size_bound=True)
         case "half_pixel_symmetric":
-            shift = (length - size * spacing) / 2
-            return Grid(spacing, centred + shift, size_bound=bool(shift))
+            return Grid(spacing, centred + (length - size * spacing) / 2)
         case "asymmetric":
             return Grid(spacing)
         case "tf_half_pixel_for_nn":
