@@ -139,6 +139,14 @@ class Reach:
         digits = [digit._replace(kind=min(digit.kind, Kind.LOOSE)) for digit in self.digits]
         return self.like(self.unrolled(self.digits[self.open].size).table, digits, 0)
 
+    def cropped(self, shape: Shape) -> Reach:
+        """For a tensor of this shape, where the reach was traced on a larger copy of the model."""
+        if self.open is None or self.digits[self.open].top <= shape[self.digits[self.open].dim]:
+            return self
+        digit = self.digits[self.open]
+        shorter = digit._replace(size=-(-shape[digit.dim] // digit.inner))
+        return self.like(self.table, (shorter if each is digit else each for each in self.digits))
+
     def fused(self, dim: int, inner: int, top: int) -> Reach:
         """One digit for the indices from `inner` up to `top` of a dimension, in place of those that lie there."""
         places = [at for at, digit in enumerate(self.digits) if digit.dim == dim and inner <= digit.inner <= digit.top <= top]

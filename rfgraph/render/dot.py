@@ -1,0 +1,53 @@
+"""The network for Graphviz, coloured by field."""
+
+from __future__ import annotations
+
+from math import log
+from typing import TYPE_CHECKING
+
+from rfgraph.render import Options, cells
+from rfgraph.render.outline import Outline
+from rfgraph.rows import Row
+from rfgraph.text import printable
+
+if TYPE_CHECKING:
+    from rfgraph.report import Report
+
+_SHADES = 9  # of Graphviz's scheme blues9
+_LONGEST_LINE = 200
+
+
+def graph(report: Report, options: Options) -> str:
+    lines = [
+        "digraph rfgraph {",
+        f'  graph [label={_quoted(report.title, "darker blue: wider field; violet: global; grey: not known")} labelloc=t fontname=Helvetica]',
+        '  node [shape=box style="filled,rounded" colorscheme=blues9 fontname=Helvetica fontsize=10 color="#555555"]',
+    ]
+    widest = max((max(size or 1 for size in row.rf) for row in report.layers if row.rf), default=1)
+    nodes: dict[str, list[Row]] = {}  # a layer has a row for each input
+    edges = {}
+    for source in cells.shown_inputs(report, options.all):
+        outline = Outline.of(report, source, options.all)
+        orders = [report.nodes[row.key].order for row in outline.rows]
+        for row, order, parents in zip(outline.rows, orders, outline.parents):
+            nodes.setdefault(row.key, []).append(row)
+            edges.update({f"  n{orders[parent]} -> n{order}": None for parent in parents})
+    for key, rows in nodes.items():
+        kind = " ".join(filter(None, (rows[0].op, cells.kernel_text(report, rows[0]), f"-> {cells.size_text(report, rows[0])}")))
+        fields = [f"rf {cells.field_text(row)}" + f" of {row.input}" * (len(report.inputs) > 1) for row in rows]
+        label = _quoted(report.names.short[key], kind, *fields)
+        lines.append(f"  n{report.nodes[key].order} [label={label} {_fill(rows[0], widest)}]")
+    return "\n".join([*lines, *edges, "}"]) + "\n"
+
+
+def _fill(row: Row, widest: int) -> str:
+    if row.rf is None:
+        return f'fillcolor="{"#ddd0f5" if row.global_via else "#e5e5e5"}"'
+    shade = 1 + round((_SHADES - 1) * (log(max(size or 1 for size in row.rf)) / log(max(widest, 2))) ** 2)
+    return f'fillcolor={shade} fontcolor="{"#ffffff" if shade > 5 else "#000000"}"'
+
+
+def _quoted(*lines: str) -> str:
+    """Graphviz reads backslash escapes and HTML entities even in a plain label."""
+    texts = (printable(line)[:_LONGEST_LINE].replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
+    return '"' + "\\n".join(texts) + '"'

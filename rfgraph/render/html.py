@@ -1,0 +1,180 @@
+"""The interactive page: one file, with every unit's box worked out here for its script to look up."""
+
+from __future__ import annotations
+
+import json
+import re
+import zlib
+from base64 import b64encode
+from html import escape
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rfgraph import limits
+from rfgraph.engine.paths import Route
+from rfgraph.engine.reach import NOTHING, Reach
+from rfgraph.errors import RFGraphError
+from rfgraph.questions.outcome import outcomes
+from rfgraph.questions.regions import spatial_dims
+from rfgraph.render import Options, cells
+from rfgraph.render.outline import Outline
+from rfgraph.render.svg import Chart
+from rfgraph.rows import Row
+from rfgraph.text import axis_names, dims, per_axis, printable
+
+if TYPE_CHECKING:
+    from rfgraph.report import Input, Report
+
+_EMPTY = -(1 << 31)  # a table entry for a unit that depends on nothing
+_PICTURES = {rb"\x89PNG": "png", rb"\xff\xd8\xff": "jpeg", rb"GIF8": "gif", rb"RIFF....WEBP": "webp", rb"BM": "bmp", rb"....ftypavif": "avif"}
+
+
+def page(report: Report, options: Options) -> str:
+    tables = _Tables()
+    views = [_view(report, source, options, tables) for source in cells.shown_inputs(report, False)]
+    data = {"views": views, "tables": tables.packed(), "empty": _EMPTY, "rate": options.rate, "image": _picture(options.image)}
+    notes = [("warning", text) for text in report.warnings] + [("finding", each.message) for each in report.findings]
+    folder = Path(__file__).with_name("page")
+    parts = {
+        "title": escape(printable(Path(report.title).name)),
+        "answers": "".join(f"<li>{escape(line)}</li>" for line in cells.answer_lines(report, options.rate)),
+        "notes": "".join(f'<li class="{kind}">{escape(printable(text))}</li>' for kind, text in notes),
+        "style": (folder / "page.css").read_text("utf-8"),
+        "script": "\n".join((folder / name).read_text("utf-8") for name in ("lookup.js", "network.js", "canvas.js", "main.js")),
+        "data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+    }
+    return re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], (folder / "page.html").read_text("utf-8"))
+
+
+class _Tables:
+    """All layers' first and last positions, in one compressed array."""
+
+    def __init__(self) -> None:
+        self._arrays: list[NDArray[np.int32]] = []
+        self._offsets: dict[bytes, int] = {}
+        self._known: dict[tuple[Reach, tuple[int, ...]], list[Any]] = {}
+        self._size = 0
+
+    def add(self, reach: Reach, spatial: list[int]) -> list[Any]:
+        """[offset, digits]: each digit is [place in the unit's spatial index, inner, size]."""
+        if (reach, tuple(spatial)) not in self._known:
+            united = reach.without([place for place, digit in enumerate(reach.digits) if digit.dim not in spatial]).closed()
+            table = np.where(united.table == NOTHING, _EMPTY, united.table.clip(_EMPTY + 1, -_EMPTY - 1)).astype(np.int32)
+            offset = self._offsets.setdefault(table.tobytes(), self._size)
+            if offset == self._size:
+                self._arrays.append(table.ravel())
+                self._size += table.size
+                limits.require(self._size, limits.ALL_TABLES, "the number of positions in the page (try a smaller --size)")
+            self._known[reach, tuple(spatial)] = [offset, [[spatial.index(digit.dim), digit.inner, digit.size] for digit in united.digits]]
+        return self._known[reach, tuple(spatial)]
+
+    def packed(self) -> str:
+        # Differences between neighbours repeat, so they compress to almost nothing.
+        steps = np.diff(np.concatenate([np.zeros(1, np.int32), *self._arrays]))
+        return b64encode(zlib.compress(steps.astype("<i4").tobytes(), 4)).decode()
+
+
+def _view(report: Report, source: Input, options: Options, tables: _Tables) -> dict[str, Any]:
+    outline = Outline.of(report, source, options.all)
+    places = {row.key: place for place, row in enumerate(outline.rows)}
+    chart, routes = Chart(report, source, outline, 560, 200), _Routes(places)
+    layers = [_layer(report, row, routes.add(report, row, chart.axis)) for row in outline.rows]
+    for place, (layer, lane) in enumerate(zip(layers, outline.lanes())):
+        layer |= {"parents": outline.parents[place], "lane": lane, "point": chart.point(place)}
+    for key, real in source.fields.all_real(report.nodes):
+        row = outline.rows[places[key]] if key in places else None
+        if row is not None and row.rf is not None and row.shape is not None:
+            spatial, free = spatial_dims(report, row), [trail.reach for trail in source.fields.trails(key)]
+            layers[places[key]] |= {
+                "units": [row.shape[dim] for dim in spatial],
+                "lying": [spatial.index(min(reach.whole_dims)) if reach and reach.whole_dims else None for reach in free],
+                "box": [tables.add(real[axis], spatial) if axis in real else None for axis in source.axes],
+                "unclipped": [reach and tables.add(reach.cropped(row.shape), spatial) for reach in free],
+            }
+    ends = [each.local for each in outcomes(report) if each.output.input == source.name and each.local]
+    return {
+        "name": printable(source.name),
+        "heading": cells.heading(report, source),
+        "size": source.size,
+        "axes": [f"{name}s" for name in axis_names(len(source.axes))],
+        "columns": cells.columns(report, outline.rows, options.all, options.rate),
+        "layers": layers,
+        "routes": routes.stages,
+        "chart": chart.svg(),
+        "first": _first_shown(outline, places.get(ends[0].key, 0) if ends else 0, source),
+    }
+
+
+def _first_shown(outline: Outline, last: int, source: Input) -> int:
+    """The answer's layer; but if its field covers the input the picture says little, so the widest that fits."""
+
+    def fits(row: Row) -> bool:
+        return row.rf is not None and all((own or 0) <= 0.9 * length for own, length in zip(row.rf, source.size))
+
+    if fits(outline.rows[last]):
+        return last
+    return max((place for place in range(1, last) if fits(outline.rows[place])), key=lambda at: max(each or 0 for each in outline.rows[at].rf or ()), default=last)
+
+
+def _layer(report: Report, row: Row, route: int | None) -> dict[str, Any]:
+    layer = report.nodes[row.key]
+    facts = {
+        "shape": "?" if row.shape is None else dims(row.shape),
+        "field": cells.field_text(row),
+        "stride": row.stride and cells.stride_text(row.stride),
+        "widest path": row.path_max and per_axis(row.path_max),
+        "narrowest path": row.path_min and per_axis(row.path_min),
+        "global via": row.global_via and cells.short_name(report, row.global_via),
+    }
+    return {
+        "name": printable(row.name),
+        "facts": {title: text for title, text in facts.items() if text},
+        "state": "local" if row.rf else row.status if row.status in ("dynamic", "unknown") else "global" if row.global_via else "none",
+        "rf": max(size or 0 for size in row.rf) if row.rf else None,
+        "stride": row.stride,
+        "window": layer.geometry is not None,
+        "route": route,
+    }
+
+
+class _Routes:
+    """Widest paths as a shared list of [row, the stage before]."""
+
+    def __init__(self, places: dict[str, int]) -> None:
+        self._places = places
+        self._numbers: dict[int, int | None] = {}
+        self.stages: list[tuple[int, int | None]] = []
+
+    def add(self, report: Report, row: Row, axis: int) -> int | None:
+        trails = report.input(row.input).fields.trails(row.key) if row.rf else []
+        route: Route | None = next((trail.widest[0] for trail in trails[axis:] + trails if trail.widest), None)
+        new = []
+        while route is not None and id(route) not in self._numbers:
+            new.append(route)
+            route = route.previous
+        number = None if route is None else self._numbers[id(route)]
+        for stage in reversed(new):
+            if stage.layer in self._places:
+                self.stages.append((self._places[stage.layer], number))
+                number = len(self.stages) - 1
+            self._numbers[id(stage)] = number
+        return number
+
+
+def _picture(path: str | PathLike[str] | None) -> str | None:
+    if path is None:
+        return None
+    try:
+        with open(path, "rb") as stream:
+            data = stream.read(limits.IMAGE_BYTES + 1)
+    except OSError as error:
+        raise RFGraphError(f"cannot read the picture {path}: {error.strerror}") from None
+    limits.require(len(data), limits.IMAGE_BYTES, f"the size of the picture {path}")
+    kind = next((kind for start, kind in _PICTURES.items() if re.match(start, data, re.DOTALL)), None)
+    if kind is None:
+        raise RFGraphError(f"{path} is not a picture that browsers show; use PNG, JPEG, GIF, WebP, AVIF or BMP")
+    return f"data:image/{kind};base64,{b64encode(data).decode()}"
