@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import networkx as nx
 
-from rfgraph import limits
+from rfgraph import collector, limits
 from rfgraph.engine.fields import Fields
 from rfgraph.errors import LimitError, RFGraphError, no_such
 from rfgraph.graph import Layer, facts_of, layers_of, upstream
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rfgraph.importers import ModelLike
 
 
+@collector.paused()
 def analyze(
     model: ModelLike | Graph,
     input_shape: InputShapes | None = None,

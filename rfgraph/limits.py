@@ -5,7 +5,8 @@ from rfgraph.errors import LimitError
 STRUCTURE_BYTES = 64 << 20  # a text model, or a binary one without its weights
 PIPED_BYTES = 1 << 31  # the most that one protobuf message holds
 NESTING = 32  # blocks, subgraphs and function calls
-NODES = 500_000  # after functions and loops are expanded
+TOKENS = 10_000_000  # words and signs in a prototxt
+NODES = 250_000  # after functions and loops are expanded
 ROWS = 2_000_000  # layers times the inputs that each depends on
 RANK = 12
 INPUT_LENGTH = 1 << 28

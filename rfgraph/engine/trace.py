@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import gcd
 from typing import NamedTuple
 
 import numpy as np
 
 from rfgraph import limits
 from rfgraph.engine import merge, paths
+from rfgraph.engine.channels import mixed_dims
 from rfgraph.engine.paths import Routes
 from rfgraph.engine.reach import Digit, Kind, Reach, Reaches
 from rfgraph.engine.rules import Effects, carry
@@ -38,6 +40,7 @@ class State(NamedTuple):
     reaches: Reaches  # of the trails that have one
 
 
+_MANY_PIECES = 1024
 _GONE = Trail(None)
 _UNEVENTFUL = Effects()
 
@@ -62,10 +65,12 @@ class Trace:
     gappy: bool = False  # some transposed window leaves outputs that read nothing
     drifted: bool = False  # some pattern holds only at this size
     _cells: int = 0
+    _mixed: dict[str, set[int]] = field(default_factory=dict)
 
     def run(self, layers: Mapping[str, Layer]) -> Trace:
         shape, routes, states = self.root.shape or (), paths.start(self.root.key), self.states
         seeds = {axis: Reach.endless(axis, shape[axis]) for axis in self.axes}
+        self._layers = layers
         states[self.root.key] = State(Status.EXACT, {axis: Trail(seeds[axis], routes, routes) for axis in seeds}, seeds)
         for layer in layers.values():
             live = [(at, link, states[link.source]) for at, link in enumerate(layer.links) if link.source in states]
@@ -136,10 +141,12 @@ class Trace:
         alive = [branch for branch in branches if axis in branch.reaches]
         if not alive or status >= Status.DYNAMIC:
             return Trail(None, (), (), before, after, status)
+        arriving = [branch.reaches[axis] for branch in alive]
         if layer.concat:
-            reach = _concatenate({branch.piece: branch.reaches[axis] for branch in alive}, layer.concat, len(branches))
+            pieces = {branch.piece: reach for branch, reach in zip(alive, arriving)}
+            reach = self._as_union(layer, layer.concat, arriving) or _concatenate(pieces, layer.concat, len(branches))
         else:
-            reach = merge.union([branch.reaches[axis] for branch in alive])
+            reach = merge.union(arriving)
         if reach is not alive[0].trails[axis].reach:
             self.drifted |= bool(reach.drifts)
             self._cells += reach.table.size
@@ -150,6 +157,16 @@ class Trace:
             widest = paths.best([route for routes, _ in extended for route in routes], widest=True)
             narrowest = paths.best([route for _, routes in extended for route in routes], widest=False)
         return Trail(reach, widest, narrowest, before, after, status)
+
+    def _as_union(self, layer: Layer, concat: Concat, pieces: list[Reach]) -> Reach | None:
+        """A union, where it gives the same figures. That keeps a long chain of concatenations from costing its square."""
+        if sum(concat.sizes) <= _MANY_PIECES * gcd(*concat.sizes) or any(concat.axis in each.whole_dims for each in pieces):
+            return None
+        self._mixed = self._mixed or mixed_dims(self._layers)
+        if concat.axis not in self._mixed[layer.key]:
+            return None
+        united = merge.union([each.without(each.places((concat.axis,))) for each in pieces])
+        return united if united.width == max(each.width for each in pieces) else None
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -156,7 +156,7 @@ class Value:
 
     def pad(self, axis: int, before: int, after: int, mode: str = "constant") -> Value:
         """Negative amounts crop, and do so first."""
-        if self.shape[axis] + min(before, 0) + min(after, 0) < 0:
+        if self.shape[axis] + (before + after if mode == "constant" else min(before, 0) + min(after, 0)) < 0:
             raise MisfitError(f"it crops more than there is of axis {axis} of {dims(self.shape)}")
         kept = self
         if mode != "constant" or max(before, after) <= 0:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import networkx as nx
 import numpy as np
 
+from rfgraph import collector
 from rfgraph.errors import RFGraphError, TooSmallError, no_such
 from rfgraph.graph import facts_of, layers_of
 from rfgraph.graph.assume import Assumption, window_numbers
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     ModelLike = str | os.PathLike[str] | ModelProto
 
 
+@collector.paused()
 def load(
     model: ModelLike,
     input_shape: InputShapes | None = None,

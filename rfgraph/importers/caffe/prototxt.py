@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import re
+from itertools import islice
 from typing import Any
 
-from google.protobuf import text_format
-
 from rfgraph import limits
-from rfgraph.errors import RFGraphError
+from rfgraph.errors import LimitError, RFGraphError
 
+# After any space and comments: a word or number, a string, one other character, or the end.
+# protobuf's own tokenizer takes as long as all the rest of an analysis.
+_TOKEN = re.compile(
+    r"""\s*+(?:\#[^\n\r]*+\s*+)*+([\w.+-]++|"(?:[^"\\\n\r]++|\\.)*+"|'(?:[^'\\\n\r]++|\\.)*+'|.|\Z)"""
+)
+_QUOTES = ('"', "'")
 _CLOSERS = {"{": "}", "<": ">"}
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
@@ -74,75 +80,83 @@ class Block:
 
 def _whole(name: str, word: str) -> int:
     try:
-        number: int = text_format.ParseInteger(word.removesuffix(".0"), is_signed=True, is_long=True)  # type: ignore[no-untyped-call]
+        return int(word, 8) if re.fullmatch(r"-?0\d+", word) else int(word.removesuffix(".0"), 0)
     except ValueError:
         raise RFGraphError(f"'{name}' is {word[:40]}, but should be a whole number") from None
-    return number
 
 
 def parse(text: str) -> Block:
-    tokens = text_format.Tokenizer(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"))
-    try:
-        return _block(tokens, "", 0)
-    except text_format.ParseError as error:
-        # protobuf's message quotes the whole line, which may be the whole file.
-        reason = str(error).rpartition("': ")[2][:200] if "': " in str(error) else str(error).partition(" : ")[2][:200]
-        raise SyntaxError(f"line {error.GetLine()}, column {error.GetColumn()}: {reason}") from None
+    """Raises SyntaxError, with the line and column in its message."""
+    return _Parser(text).block("", 0)
 
 
-def _block(tokens: Any, closer: str, depth: int) -> Block:
-    limits.require(depth, limits.NESTING, "the nesting of its blocks")
-    block, advance = Block(), tokens.NextToken
-    while (name := tokens.token) != closer:
-        if not name.isidentifier():
-            wanted = f"a field name or '{closer}'" if closer else "a field name"
-            raise tokens.ParseError(f"expected {wanted}, but {_found(name)}")
-        advance()
-        colon = tokens.token == ":"
-        if colon:
-            advance()
-        values = block.fields.setdefault(name, [])
-        if tokens.token == "[":
-            advance()
-            while not tokens.TryConsume("]"):
-                values.append(_value(tokens, block, name, True, depth))
-                tokens.TryConsume(",")
-        else:
-            values.append(_value(tokens, block, name, colon, depth))
-        if tokens.token in (",", ";"):
-            advance()
-    advance()
-    return block
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self._matches = islice(_TOKEN.finditer(text), limits.TOKENS)
+        self._advance()
 
+    def _advance(self) -> str:
+        match = next(self._matches, None)
+        if match is None:
+            raise LimitError(f"the number of its words is past rfgraph's limit of {limits.TOKENS:,}")
+        self._match, self._token = match, match[1]
+        return self._token
 
-def _value(tokens: Any, parent: Block, name: str, colon: bool, depth: int) -> Block | str:
-    token: str = tokens.token
-    if token in _CLOSERS:
-        tokens.NextToken()
-        block = _block(tokens, _CLOSERS[token], depth + 1)
-        parent.order.append((name, block))
+    def block(self, closer: str, depth: int) -> Block:
+        limits.require(depth, limits.NESTING, "the nesting of its blocks")
+        block, advance = Block(), self._advance
+        while (name := self._token) != closer:
+            if not name.isidentifier():
+                raise self._expected(f"a field name or '{closer}'" if closer else "a field name")
+            if advance() == ":":
+                advance()
+            elif self._token not in ("{", "<", "["):
+                raise self._expected(f"':' or '{{' after '{name[:40]}'")
+            values = block.fields.setdefault(name, [])
+            if self._token == "[":
+                advance()
+                while self._token != "]":
+                    values.append(self._value(block, name, depth))
+                    if self._token == ",":
+                        advance()
+                advance()
+            else:
+                values.append(self._value(block, name, depth))
+            if self._token in (",", ";"):
+                advance()
         return block
-    if not colon:
-        raise tokens.ParseError(f"expected ':' or '{{' after '{name[:40]}', but {_found(token)}")
-    if token[:1] in ("'", '"'):
-        return _string(tokens)
-    if not (token[:1].isalnum() or token[1:2].isalnum() or token[1:2] == "."):
-        raise tokens.ParseError(f"expected a value for '{name[:40]}', but {_found(token)}")
-    tokens.NextToken()
-    return token
 
+    def _value(self, parent: Block, name: str, depth: int) -> Block | str:
+        token = self._token
+        if token in _CLOSERS:
+            self._advance()
+            block = self.block(_CLOSERS[token], depth + 1)
+            parent.order.append((name, block))
+            self._advance()
+            return block
+        if token[:1] in _QUOTES:
+            return self._string()
+        if not (token[:1].isalnum() or token[1:]):
+            raise self._expected(f"a value for '{name[:40]}'")
+        self._advance()
+        return token
 
-def _string(tokens: Any) -> str:
-    parts = []
-    while (token := tokens.token)[:1] in ("'", '"'):
-        if len(token) < 2 or token[0] != token[-1]:
-            raise tokens.ParseError("a string has no closing quote")
-        try:
+    def _string(self) -> str:
+        parts = []
+        while (token := self._token)[:1] in _QUOTES:
+            if len(token) < 2:
+                raise self._error("a string has no closing quote")
             parts.append(_unescaped(token[1:-1]) if "\\" in token else token[1:-1])
-        except ValueError:  # a Windows path, typed with single backslashes
-            parts.append(token[1:-1])
-        tokens.NextToken()
-    return "".join(parts)
+            self._advance()
+        return "".join(parts)
+
+    def _expected(self, wanted: str) -> SyntaxError:
+        found = f"found '{self._token[:40]}'" if self._token else "the file ends; is it truncated, or is a brace missing?"
+        return self._error(f"expected {wanted}, but {found}")
+
+    def _error(self, reason: str) -> SyntaxError:
+        lines = re.split(r"\r\n?|\n", self._match.string[: self._match.start(1)])
+        return SyntaxError(f"line {len(lines)}, column {len(lines[-1]) + 1}: {reason}")
 
 
 def _unescaped(text: str) -> str:
@@ -151,8 +165,7 @@ def _unescaped(text: str) -> str:
     from google.protobuf import text_encoding
 
     with warnings.catch_warnings(action="ignore"):  # Python warns of escapes that it does not know
-        return text_encoding.CUnescape(text).decode(errors="backslashreplace")
-
-
-def _found(token: str) -> str:
-    return f"found '{token[:40]}'" if token else "the file ends; is it truncated, or is a brace missing?"
+        try:
+            return text_encoding.CUnescape(text).decode(errors="backslashreplace")
+        except ValueError:  # a Windows path, typed with single backslashes
+            return text

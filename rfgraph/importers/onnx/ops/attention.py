@@ -14,8 +14,8 @@ Band = tuple[int | None, int | None]  # how many keys a query sees before and af
 BLOCKED = -1000  # a score this far down has a weight of exactly 0 in float32; Swin's -100 has not
 
 
-def attend(query: Value, keyed: list[Value], band: Band, width: int) -> list[Value]:
-    """The ways into the output. Tensors are [..., steps, features], and the last queries go with the last keys."""
+def attend(query: Value, keyed: list[Value], band: Band, width: int, offset: int = 0) -> list[Value]:
+    """The ways into the output. Tensors are [..., steps, features], and query 0 goes with key `offset`."""
     steps = query.shape[-2]
     parts = [query.mix(-1, width)]
     for keys in keyed:
@@ -26,11 +26,11 @@ def attend(query: Value, keyed: list[Value], band: Band, width: int) -> list[Val
             parts.append(keys.mix(axis, steps))
             continue
         kernel = (before or 0) + (after or 0) + 1
-        near = keys.mapped(Slice(axis, length, steps, kernel, 1, (before or 0) - (length - steps), 1))
+        near = keys.mapped(Slice(axis, length, steps, kernel, 1, (before or 0) - offset, 1))
         parts.append(near)
         if None in band:
             far = keys.prefix(axis, reverse=after is None)
-            parts.append(far.mapped(Slice(axis, length, steps, 1, 1, steps - length, 1)))
+            parts.append(far.mapped(Slice(axis, length, steps, 1, 1, -offset, 1)))
     return parts
 
 
@@ -53,13 +53,14 @@ def attention(node: Node) -> Results:
     before, after = (size if size >= 0 else None for size in (node.attr(f"{side}_window_size", -1) for side in ("left", "right")))
     band, mask, steps = (before, 0 if node.attr("is_causal", 0) else after), node.optional(3), query.shape[2]
     keyed = [each.mix(1, query.shape[1]) for each in (keys, values)]
-    if band != (None, None) and node.optional(4) is None and node.optional(6) is None:
-        # With no cache, the first query goes with the first key.
-        keyed = [each.pad(2, 0, steps - each.shape[2]) if each.shape[2] < steps or band[1] == 0 else each for each in keyed]
     fixed = band_of(mask, (steps, keys.shape[2])) if mask is not None and band == (None, None) else None
+    if node.optional(6) is not None:  # the offset differs from entry to entry
+        band, fixed = (None, None), None
     if node.optional(6) is not None or (mask is not None and mask.key is None and fixed is None and band != (None, None)):
         keyed = [each.doubted([2], Status.BOUND) for each in keyed]
-    parts = attend(query, keyed, fixed or band, values.shape[3])
+    past = node.optional(4)
+    offset = keys.shape[2] - steps if fixed else 0 if past is None else past.shape[2]
+    parts = attend(query, keyed, fixed or band, values.shape[3], offset)
     shape = parts[0].shape
     parts += [each.everywhere(shape) for each in (mask, node.optional(6)) if each is not None]
     if node[0].rank == 3:

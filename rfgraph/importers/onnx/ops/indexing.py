@@ -30,11 +30,10 @@ def _status_without(indices: Value) -> Status:
 
 
 @rule("Gather")
-@rule("GatherBlockQuantized", MICROSOFT)
 def gather(node: Node) -> Results:
     """Picks fixed positions, or looks up an embedding; dynamic if the data chooses along a spatial axis."""
     x, indices = node[0], node[1]
-    axis = x.dim(node.attr("axis", node.attr("gather_axis", 0)))
+    axis = x.dim(node.attr("axis", 0))
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     if x.key is None and indices.key is None:
         return Value(shape, constant=derive(lambda a, i: a.take(i, axis), shape, [x, indices]), uniform=x.uniform)

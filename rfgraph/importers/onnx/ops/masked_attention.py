@@ -28,7 +28,8 @@ def masked_attention(node: Node) -> Output | None:
     band = next(filter(None, (band_of(mask, scores.shape) for mask in masks)), None)
     if band is None:
         return None
-    output = combine(attend(product[0], [product[1].moved(-1, -2), node[1]], band, node[1].shape[-1]))
+    keyed, offset = [product[1].moved(-1, -2), node[1]], scores.shape[-1] - scores.shape[-2]
+    output = combine(attend(product[0], keyed, band, node[1].shape[-1], offset))
     output.positional = ()
     return output
 

@@ -15,6 +15,7 @@ from rfgraph.text import dims
 
 def _product(node: Node, a: Value, b: Value) -> list[Value]:
     """Both operands, each with the axis it contracts turned into the other's free one."""
+    a, b = (each.moved(-1, -2) if node.attr(f"trans{side}", 0) and each.rank > 1 else each for side, each in zip("AB", (a, b)))
     inner = b.shape[b.dim(-min(b.rank, 2))]
     if a.shape[a.dim(-1)] != inner and not node.scope.builder.assumptions:
         raise MisfitError(f"it multiplies {dims(a.shape)} by {dims(b.shape)}", inner)
@@ -39,9 +40,7 @@ def matrix_product(node: Node) -> Results:
     a, b = node[0], node[second]
     if op == "MatMul" and (attended := masked_attention(node)) is not None:
         return attended
-    if node.attributes:
-        a, b = (each.moved(0, -2) if node.attr(f"transBatch{side}", 0) else each for side, each in zip("AB", (a, b)))
-        a, b = (each.moved(-1, -2) if node.attr(f"trans{side}", 0) and each.rank > 1 else each for side, each in zip("AB", (a, b)))
+    a, b = (each.moved(0, -2) if node.attr(f"transBatch{side}", 0) else each for side, each in zip("AB", (a, b)))
     scales = [each for at, each in enumerate(node.inputs) if each is not None and at not in (0, second)]
     scales += [a] if op == "DynamicQuantizeMatMul" else []
     return _combined([*_product(node, a, b), *(each.everywhere(()) for each in scales)])
@@ -54,7 +53,6 @@ def gemm(node: Node) -> Results:
     quantised = node.site.op == "QGemm"
     a, b, added = node[0], node[3 if quantised else 1], node.optional(6 if quantised else 2)
     a = a.reshape((a.shape[0], -1)) if a.rank > 2 and node.opset < 7 else a  # early exporters flattened by implication
-    a, b = (each.transpose((1, 0)) if node.attr(f"trans{side}", 0) else each for side, each in zip("AB", (a, b)))
     return _combined(_product(node, a, b) + ([] if added is None else [added]))
 
 

@@ -163,7 +163,6 @@ def fold(node: Node) -> Results:
 
 
 @rule("CausalConvWithState", complete=True)
-@rule("CausalConvWithState", MICROSOFT, complete=True)
 def causal_convolution(node: Node) -> Results:
     """Window."""
     x, state, kernel, dilation = node[0], node.optional(3), node[1].shape[-1], node.attr("dilation", 1)
