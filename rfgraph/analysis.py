@@ -66,7 +66,9 @@ def analyze(
     return Report(graph, layers, inputs, rows, outputs, measured_from_layer=source is not None)
 
 
-def _graph(model: ModelLike | Graph, shapes: InputShapes | None, phase: str, assume: Mapping[str, Assumption] | None) -> Graph:
+def _graph(
+    model: ModelLike | Graph, shapes: InputShapes | None, phase: str, assume: Mapping[str, Assumption] | None
+) -> Graph:
     if not isinstance(model, nx.DiGraph):
         recipe = open_recipe(model, phase, assume)
         return recipe.build(named_shapes(shapes, recipe.model.inputs))
@@ -87,7 +89,10 @@ def _from_source(graph: Graph, source: str, input_shape: InputShapes | None) -> 
     layer = _find(graph, source)
     if isinstance(input_shape, Mapping):  # it may size the model's own inputs too
         inputs = {key: layers_of(graph)[key].shape for key in facts_of(graph).inputs}
-        given = named_shapes({layer.key if name == source else name or layer.key: shape for name, shape in input_shape.items()}, inputs | {layer.key: layer.shape})
+        given = named_shapes(
+            {layer.key if name == source else name or layer.key: shape for name, shape in input_shape.items()},
+            inputs | {layer.key: layer.shape},
+        )
     else:
         given = named_shapes(input_shape, {layer.key: layer.shape})
     unsized: dict[str, Shape | None] = {layer.key: None} if layer.shape is None else {}
@@ -100,7 +105,9 @@ def _find(graph: Graph, name: str) -> Layer:
     except RFGraphError:
         refuse_too_small(graph)
         for misfit, error in facts_of(graph).misfits[:1]:
-            raise RFGraphError(f"no layer named '{name}' comes before '{misfit}', which does not fit: {error}") from None
+            raise RFGraphError(
+                f"no layer named '{name}' comes before '{misfit}', which does not fit: {error}"
+            ) from None
         raise
 
 
@@ -133,7 +140,9 @@ def _inherited_axes(layers: dict[str, Layer], inputs: list[str], key: str) -> li
 
 def _usual_axes(graph: Graph, fields: Fields) -> list[int]:
     """The windows are out of sight: behind a layer that cannot be followed or does not fit, or all global."""
-    hidden = facts_of(graph).misfits or any(layer.status or layer.kind in ("Conv", "Pool", "Resample") for layer in fields.layers.values())
+    hidden = facts_of(graph).misfits or any(
+        layer.status or layer.kind in ("Conv", "Pool", "Resample") for layer in fields.layers.values()
+    )
     rank = len(fields.root.shape or ())
     return list(range(min(2, max(rank - 1, 0)), rank)) if hidden else []
 
@@ -160,7 +169,9 @@ def _sized(graph: Graph, found: Mapping[str, Fields], size: Shape) -> dict[str, 
     return {key: found[key].root.with_lengths(found[key].axes, lengths) for key in found if spatial[key] == main}
 
 
-def _part(graph: Graph, found: Mapping[str, Fields], source: str | None, target: str | None) -> tuple[dict[str, Layer], list[str]]:
+def _part(
+    graph: Graph, found: Mapping[str, Fields], source: str | None, target: str | None
+) -> tuple[dict[str, Layer], list[str]]:
     """The layers to report on, and the outputs among them."""
     layers = layers_of(graph)
     if target is None:
@@ -170,7 +181,9 @@ def _part(graph: Graph, found: Mapping[str, Fields], source: str | None, target:
     last = _find(graph, target)
     if not any(last.key in fields for fields in found.values()):
         after = last.key in upstream(layers, list(found))
-        problem = f"'{source}' comes after '{target}'; swap them" if after else f"'{target}' does not depend on '{source}'"
+        problem = (
+            f"'{source}' comes after '{target}'; swap them" if after else f"'{target}' does not depend on '{source}'"
+        )
         raise RFGraphError(f"cannot measure from '{source}' to '{target}': {problem}")
     return upstream(layers, [last.key]), [last.key]
 
@@ -189,7 +202,9 @@ def _at_ample_size(graph: Graph, found: dict[str, Fields]) -> dict[str, Fields]:
             multiples = {key: [fields.multiple(axis) for axis in fields.axes] for key, fields in ample.items()}
             shapes = {key: _ample_shape(fields, multiples[key]) for key, fields in found.items()}
             # Inputs of one size, such as the two frames of a flow model, have to stay so.
-            shapes = {key: max(shapes[other] for other in found if layers[other].shape == layers[key].shape) for key in found}
+            shapes = {
+                key: max(shapes[other] for other in found if layers[other].shape == layers[key].shape) for key in found
+            }
             larger = layers_of(_rebuilt(graph, shapes))
             if not all(key in larger and _has_grown(layer, larger[key]) for key, layer in layers.items()):
                 return found
@@ -207,7 +222,9 @@ def _at_ample_size(graph: Graph, found: dict[str, Fields]) -> dict[str, Fields]:
 def _is_cramped(fields: Fields) -> bool:
     if fields.separate.guessed.intersection(fields.axes):
         return True
-    return fields.separate.drifted and any(row.status == "bound" for row in make_rows(fields, dict(fields.layers), "").values())
+    return fields.separate.drifted and any(
+        row.status == "bound" for row in make_rows(fields, dict(fields.layers), "").values()
+    )
 
 
 def _ample_shape(fields: Fields, multiples: list[int]) -> Shape:

@@ -18,9 +18,11 @@ class Names:
     @cached_property
     def _exact(self) -> dict[str, Layer]:
         layers = self._layers.values()
-        return {layer.tensor: layer for layer in layers} | {layer.name: layer for layer in reversed(list(layers))} | {
-            layer.key: layer for layer in layers if layer.key == layer.name or layer.key != layer.tensor
-        }
+        return (
+            {layer.tensor: layer for layer in layers}
+            | {layer.name: layer for layer in reversed(list(layers))}
+            | {layer.key: layer for layer in layers if layer.key == layer.name or layer.key != layer.tensor}
+        )
 
     @cached_property
     def short(self) -> dict[str, str]:
@@ -30,7 +32,11 @@ class Names:
         for keeps_op in (False, True):
             offers = {key: printable(_shortened(layer, keeps_op)) for key, layer in waiting.items()}
             counts = Counter([*offers.values(), *chosen.values()])
-            chosen |= {key: name for key, name in offers.items() if counts[name] == 1 and self._exact.get(name, waiting[key]) is waiting[key]}
+            chosen |= {
+                key: name
+                for key, name in offers.items()
+                if counts[name] == 1 and self._exact.get(name, waiting[key]) is waiting[key]
+            }
             waiting = {key: layer for key, layer in waiting.items() if key not in chosen}
         return chosen | {key: printable(key) for key in waiting}
 
@@ -39,7 +45,7 @@ class Names:
         names = {key: self.short[key] for key in keys}
         waiting = [key for key, name in names.items() if len(name) > width]
         room = width - len(GAP)
-        for head in dict.fromkeys((0, room // 3, room // 3 + 1, room // 2, room // 2 + 1, 2 * room // 3, room - 2)):
+        for head in dict.fromkeys((0, *range(room // 3, room - 1))):
             if not waiting or room < 4:
                 break
             counts = Counter((name[:head], name[head - room :]) for name in self.short.values() if len(name) >= room)
@@ -60,7 +66,9 @@ class Names:
             if gap and short.startswith(start) and short.endswith(end) and len(short) >= len(start + end)
         ]
         if len(matches) > 1:
-            raise RFGraphError(f"'{name}' could be {len(matches)} layers, such as {self.short[matches[0]]} and {self.short[matches[1]]}")
+            raise RFGraphError(
+                f"'{name}' could be {len(matches)} layers, such as {self.short[matches[0]]} and {self.short[matches[1]]}"
+            )
         if not matches:
             raise no_such("layer", name, self._layers if name.startswith("/") else self.short.values())
         return self._layers[matches[0]]

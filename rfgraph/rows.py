@@ -35,7 +35,9 @@ class Row(NamedTuple):
     key: str  # the layer's node in the graph
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in zip(self._fields[:-1], self)}
+        return {
+            name: list(value) if isinstance(value, tuple) else value for name, value in zip(self._fields[:-1], self)
+        }
 
 
 class _Axis(NamedTuple):

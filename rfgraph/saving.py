@@ -18,7 +18,9 @@ _MODEL_EXTENSIONS = (".onnx", ".prototxt", ".caffemodel", ".pbtxt", ".pt", ".dat
 def format_for(path: PathLike) -> str:
     extension = Path(path).suffix.lower()
     if extension and extension not in EXTENSIONS:
-        raise RFGraphError(f"cannot tell a format from '{Path(path).name}'; use one of {', '.join(EXTENSIONS)}, or --format")
+        raise RFGraphError(
+            f"cannot tell a format from '{Path(path).name}'; use one of {', '.join(EXTENSIONS)}, or --format"
+        )
     return EXTENSIONS.get(extension, "table")
 
 
@@ -26,7 +28,9 @@ def refuse_to_overwrite(path: PathLike, protected: Iterable[PathLike]) -> None:
     if os.path.isfile(path):
         is_input = any(os.path.exists(other) and os.path.samefile(path, other) for other in protected)
         if is_input or Path(path).suffix.lower() in _MODEL_EXTENSIONS:
-            raise RFGraphError(f"will not overwrite {path}, which is {'an input' if is_input else 'a model'}; choose another name")
+            raise RFGraphError(
+                f"will not overwrite {path}, which is {'an input' if is_input else 'a model'}; choose another name"
+            )
 
 
 def write_file(path: PathLike, text: str, protected: Iterable[PathLike]) -> None:

@@ -49,7 +49,9 @@ def unet(depth=2, padded=True, upsampling="transposed"):
         if upsampling == "transposed":
             x = net.deconv(x, 2, 2, channels=(3, 3))
         else:
-            x = net.op("Resize", x, None, [1.0, 1.0, 2.0, 2.0], mode="linear", coordinate_transformation_mode=upsampling)
+            x = net.op(
+                "Resize", x, None, [1.0, 1.0, 2.0, 2.0], mode="linear", coordinate_transformation_mode=upsampling
+            )
         if not padded:
             size = net.op("Shape", x, start=2)
             margin = net.op("Div", net.op("Sub", net.op("Shape", skip, start=2), size), 2)
@@ -87,7 +89,9 @@ def causal_net(kernel=3, dilations=(1, 2, 4), stacks=1):
     for dilation in dilations * stacks:
         y = x
         for _ in range(2):
-            y = net.op("Tanh", net.conv(y, kernel, pad=[(kernel - 1) * dilation, 0], dilation=dilation, channels=(2, 2)))
+            y = net.op(
+                "Tanh", net.conv(y, kernel, pad=[(kernel - 1) * dilation, 0], dilation=dilation, channels=(2, 2))
+            )
         x = net.op("Add", x, y)
     net.op("Identity", x, name="output")
     return net
@@ -126,5 +130,9 @@ def dense_blocks(layers, block):
     x, channels = net.x, 4
     for count in range(1, layers // 2 + 1):
         grown = net.conv(x, 3, pad=1, channels=(channels, 4))
-        x, channels = (net.op("Relu", grown), 4) if block and count % block == 0 else (net.op("Concat", x, grown, axis=1), channels + 4)
+        x, channels = (
+            (net.op("Relu", grown), 4)
+            if block and count % block == 0
+            else (net.op("Concat", x, grown, axis=1), channels + 4)
+        )
     return net

@@ -92,7 +92,10 @@ def peer(folder, options):
         sys.exit('the peer is missing: pip install ".[benchmark]"')
     own = [build().save(folder / f"{build.__name__}.onnx") for build in (architectures.resnet50, architectures.vgg16)]
     paths = own + [path for path in options.models if path.suffix == ".onnx"]
-    table(["Model", "rfgraph", "Peak memory", "onnx-tool", "Peak memory", "Time ratio"], (beside_peer(path, options.runs) for path in paths))
+    table(
+        ["Model", "rfgraph", "Peak memory", "onnx-tool", "Peak memory", "Time ratio"],
+        (beside_peer(path, options.runs) for path in paths),
+    )
 
 
 def commands(folder, options):
@@ -112,9 +115,14 @@ def commands(folder, options):
 
 
 def start(folder, options):
-    cases = [("import NumPy, networkx and protobuf", IMPORTS), *((flag, [*COMMAND, flag]) for flag in ("--help", "--version"))]
+    cases = [
+        ("import NumPy, networkx and protobuf", IMPORTS),
+        *((flag, [*COMMAND, flag]) for flag in ("--help", "--version")),
+    ]
     cases += [(path.name, [*COMMAND, path]) for path in options.models if path.suffix != ".onnx"]
-    table(["Case", "Time", "Peak memory"], ([label, *figures(measure(each, 2 * options.runs))] for label, each in cases))
+    table(
+        ["Case", "Time", "Peak memory"], ([label, *figures(measure(each, 2 * options.runs))] for label, each in cases)
+    )
 
 
 def heavy_model(path, storage):
@@ -136,7 +144,10 @@ def heavy_model(path, storage):
 
 
 def weights(folder, options):
-    cases = ((f"1.5 GB in {storage}", [heavy_model(folder / "heavy.onnx", storage)]) for storage in ("initializers", "Constant nodes", "a side file"))
+    cases = (
+        (f"1.5 GB in {storage}", [heavy_model(folder / "heavy.onnx", storage)])
+        for storage in ("initializers", "Constant nodes", "a side file")
+    )
     timed(cases, options.runs)
 
 
@@ -156,7 +167,10 @@ def depth(folder, options):
 
 
 def size(folder, options):
-    unet, encoder = architectures.unet(depth=4).save(folder / "unet.onnx"), architectures.speech_encoder().save(folder / "speech.onnx")
+    unet, encoder = (
+        architectures.unet(depth=4).save(folder / "unet.onnx"),
+        architectures.speech_encoder().save(folder / "speech.onnx"),
+    )
     cases = [(f"U-Net at {side}x{side}", [unet, "--size", side]) for side in (224, 4096)]
     timed([*cases, ("wav2vec2's encoder, 10 minutes at 16 kHz", [encoder, "--size", 600 * 16000])], options.runs)
 

@@ -25,11 +25,16 @@ class Twins:
         self.net, self.size, self.channels = Net([1, 3, size, size]), size, {"data": 3}
         self.net.inputs[0].name = "data"
         shape = " ".join(f"dim: {length}" for length in (1, 3, size, size))
-        self.lines = [f'name: "{title}"', f'layer {{ name: "data" type: "Input" top: "data" input_param {{ shape {{ {shape} }} }} }}']
+        self.lines = [
+            f'name: "{title}"',
+            f'layer {{ name: "data" type: "Input" top: "data" input_param {{ shape {{ {shape} }} }} }}',
+        ]
 
     def _layer(self, name, kind, bottoms, channels, params=""):
         wiring = " ".join(f'bottom: "{bottom}"' for bottom in bottoms)
-        self.lines.append(f'layer {{\n  name: "{name}" type: "{kind}" {wiring} top: "{name}"' + f"\n  {params}" * bool(params) + "\n}")
+        self.lines.append(
+            f'layer {{\n  name: "{name}" type: "{kind}" {wiring} top: "{name}"' + f"\n  {params}" * bool(params) + "\n}"
+        )
         self.channels[name] = channels
         return name
 
@@ -127,7 +132,12 @@ def measured(twins):
         middle, line = size // 2, first.min((0, 1, 3))
         stride = int(line[middle + 4] - line[middle]) // 4
         field = int((last - first + 1)[:, :, middle : middle + 4].max())
-        expected[node.name] = {"size": size, "stride": stride, "rf": field, "start": int(line[middle]) - middle * stride}
+        expected[node.name] = {
+            "size": size,
+            "stride": stride,
+            "rf": field,
+            "start": int(line[middle]) - middle * stride,
+        }
     return expected
 
 
@@ -141,7 +151,9 @@ def write(folder):
         stem.with_suffix(".expected.json").write_text(f"{{\n{rows}\n}}\n", newline="\n")
     # Two convolutions a block each add (3 - 1) * dilation, for dilations 1, 2 and 4: 1 + 2 * 2 * 7.
     architectures.causal_net().save(folder / "causal.onnx")
-    (folder / "causal.expected.json").write_text('{\n  "output": {"stride": 1, "rf": 29, "start": -28}\n}\n', newline="\n")
+    (folder / "causal.expected.json").write_text(
+        '{\n  "output": {"stride": 1, "rf": 29, "start": -28}\n}\n', newline="\n"
+    )
 
 
 if __name__ == "__main__":

@@ -49,7 +49,9 @@ class Net:
     def conv(self, x, kernel, stride=1, pad=0, dilation=1, channels=(1, 1), rank=None, op="Conv", **attributes):
         """Numbers stand for every spatial axis; `channels` is (in, out)."""
         rank = rank or len(self.inputs[0].type.tensor_type.shape.dim) - 2
-        kernel, stride, dilation = ([each] * rank if isinstance(each, int) else each for each in (kernel, stride, dilation))
+        kernel, stride, dilation = (
+            [each] * rank if isinstance(each, int) else each for each in (kernel, stride, dilation)
+        )
         if "auto_pad" not in attributes:
             attributes["pads"] = [pad] * 2 * rank if isinstance(pad, int) else pad
         wide, narrow = channels if op == "ConvTranspose" else channels[::-1]

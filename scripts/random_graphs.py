@@ -1,6 +1,6 @@
 """Seeded random graphs, held against measurement on ONNX Runtime.
 
-    python scripts/random_graphs.py 10000 [FIRST_SEED]
+python scripts/random_graphs.py 10000 [FIRST_SEED]
 """
 
 import random
@@ -18,7 +18,19 @@ import rfgraph
 class RandomGraph:
     """Shapes come from running each step, so they owe nothing to the rules under test."""
 
-    STEPS = ("conv", "conv", "pool", "transposed", "resize", "pad", "slice", "shuffle", "unshuffle", "branches", "branches")
+    STEPS = (
+        "conv",
+        "conv",
+        "pool",
+        "transposed",
+        "resize",
+        "pad",
+        "slice",
+        "shuffle",
+        "unshuffle",
+        "branches",
+        "branches",
+    )
     EXTRAS = ("channel_shuffle", "channels_last", "gate", "norm", "roll", "tokens", "gather")
 
     def __init__(self, seed, steps=STEPS + STEPS + EXTRAS):
@@ -78,12 +90,16 @@ class RandomGraph:
     def pool(self, x):
         kernel, stride, dilation, padding = self.window(x)
         op, rounding = self.random.choice(("MaxPool", "AveragePool")), self.random.randint(0, "pads" in padding)
-        return self.net.op(op, x, kernel_shape=kernel, strides=stride, dilations=dilation, ceil_mode=rounding, **padding)
+        return self.net.op(
+            op, x, kernel_shape=kernel, strides=stride, dilations=dilation, ceil_mode=rounding, **padding
+        )
 
     def transposed(self, x):
         kernel, stride = self.each(1, 4), self.each(1, 3)
         pads, extra = [self.random.randrange(size) for size in kernel * 2], list(map(self.random.randrange, stride))
-        return self.net.deconv(x, kernel, stride, pads, dilation=self.each(1, 2), output_padding=extra, **self.channels(x))
+        return self.net.deconv(
+            x, kernel, stride, pads, dilation=self.each(1, 2), output_padding=extra, **self.channels(x)
+        )
 
     def resize(self, x, sizes=None):
         mode = self.random.choice(("nearest", "linear", "cubic") if self.rank == 2 else ("nearest", "linear"))
@@ -121,7 +137,9 @@ class RandomGraph:
             return self.net.op("DepthToSpace", x, blocksize=block, mode=self.random.choice(("DCR", "CRD")))
         sizes = self.net.op("Shape", x, start=2)
         x = self.net.op("Reshape", x, self.net.op("Concat", [1, -1, *[block] * rank], sizes, axis=0))
-        x = self.net.op("Transpose", x, perm=[0, 1, *(dim for axis in range(rank) for dim in (2 + rank + axis, 2 + axis))])
+        x = self.net.op(
+            "Transpose", x, perm=[0, 1, *(dim for axis in range(rank) for dim in (2 + rank + axis, 2 + axis))]
+        )
         return self.net.op("Reshape", x, self.net.op("Concat", [1, -1], self.net.op("Mul", sizes, block), axis=0))
 
     def unshuffle(self, x):
@@ -144,7 +162,9 @@ class RandomGraph:
         totals = [(size - 1) * gap for size, gap in zip(kernel, dilation)]
         before = [self.random.randint(0, total) for total in totals]
         pads = before + [total - part for total, part in zip(totals, before)]
-        return self.net.conv(x, kernel, 1, pads, dilation, (channels, channels), group=self.random.choice((1, channels)))
+        return self.net.conv(
+            x, kernel, 1, pads, dilation, (channels, channels), group=self.random.choice((1, channels))
+        )
 
     def down_and_up(self, x):
         channels, sizes = (self.shapes[x][1],) * 2, self.net.op("Shape", x)
@@ -183,7 +203,9 @@ class RandomGraph:
 
     def tokens(self, x):
         """Flatten, put a class token in front, and take it off again."""
-        flat = self.net.op("Concat", self.net.weight(1, self.shapes[x][1], 1), self.net.op("Reshape", x, [0, 0, -1]), axis=2)
+        flat = self.net.op(
+            "Concat", self.net.weight(1, self.shapes[x][1], 1), self.net.op("Reshape", x, [0, 0, -1]), axis=2
+        )
         return self.net.op("Reshape", self.net.op("Slice", flat, [1], [1 << 30], [2]), self.net.op("Shape", x))
 
     def gather(self, x):

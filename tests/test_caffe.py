@@ -60,7 +60,12 @@ def test_three_generations_in_one_file(prototxt):
             conv("v2", "v1"),
         )
     )
-    assert [(row.name, row.shape[2], row.rf[0]) for row in report] == [("v0", 32, 5), ("v1", 16, 6), ("by number", 16, 6), ("v2", 16, 10)]
+    assert [(row.name, row.shape[2], row.rf[0]) for row in report] == [
+        ("v0", 32, 5),
+        ("v1", 16, 6),
+        ("by number", 16, 6),
+        ("v2", 16, 10),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -68,11 +73,28 @@ def test_three_generations_in_one_file(prototxt):
     [
         ('input: "data" input_dim: 2 input_dim: 3 input_dim: 20 input_dim: 30 input_dim: 7', (2, 3, 20, 30)),
         (layer("in", "Input", "", "input_param { shape { dim: [1, 1, 20, 30] } }", "data"), (1, 1, 20, 30)),
-        (layer("in", "DummyData", "", "dummy_data_param { num: 1 channels: 2 height: 20 width: 30 }", "data"), (1, 2, 20, 30)),
-        (layer("in", "Data", "", "transform_param { crop_size: 27 } data_param { batch_size: 8 }", "data label"), (8, 3, 27, 27)),
-        (layer("in", "ImageData", "", "image_data_param { new_height: 20 new_width: 30 is_color: false }", "data"), (1, 1, 20, 30)),
-        (layer("in", "MemoryData", "", "memory_data_param { batch_size: 2 channels: 5 height: 20 width: 30 }", "data"), (2, 5, 20, 30)),
-        (layer("in", "AnnotatedData", "", "transform_param { resize_param { height: 30 width: 40 } }", "data"), (1, 3, 30, 40)),
+        (
+            layer("in", "DummyData", "", "dummy_data_param { num: 1 channels: 2 height: 20 width: 30 }", "data"),
+            (1, 2, 20, 30),
+        ),
+        (
+            layer("in", "Data", "", "transform_param { crop_size: 27 } data_param { batch_size: 8 }", "data label"),
+            (8, 3, 27, 27),
+        ),
+        (
+            layer("in", "ImageData", "", "image_data_param { new_height: 20 new_width: 30 is_color: false }", "data"),
+            (1, 1, 20, 30),
+        ),
+        (
+            layer(
+                "in", "MemoryData", "", "memory_data_param { batch_size: 2 channels: 5 height: 20 width: 30 }", "data"
+            ),
+            (2, 5, 20, 30),
+        ),
+        (
+            layer("in", "AnnotatedData", "", "transform_param { resize_param { height: 30 width: 40 } }", "data"),
+            (1, 3, 30, 40),
+        ),
         ('layers { name: "in" type: DATA top: "data" data_param { crop_size: 21 } }', (1, 3, 21, 21)),
     ],
 )
@@ -90,12 +112,19 @@ def test_a_bottom_that_nothing_produces_is_an_input(prototxt):
 @pytest.mark.parametrize(("phase", "rf"), [("test", 3), ("TRAIN", 5)])
 def test_phases(prototxt, phase, rf):
     twins = [("include { phase: TRAIN }", 5), ("exclude { phase: TRAIN }", 3), ('include { stage: "other" }', 7)]
-    layers = [layer("c", "Convolution", "data", f"{rule} convolution_param {{ num_output: 1 kernel_size: {size} }}") for rule, size in twins]
+    layers = [
+        layer("c", "Convolution", "data", f"{rule} convolution_param {{ num_output: 1 kernel_size: {size} }}")
+        for rule, size in twins
+    ]
     assert [row.rf for row in rfgraph.analyze(prototxt(*layers), phase=phase)] == [(rf, rf)]
 
 
 def test_in_place_layers_and_repeated_names(prototxt):
-    report = rfgraph.analyze(prototxt(conv("c"), pool("p", "c", "kernel_size: 3 pad: 1", tops="c"), pool("p", "c", "kernel_size: 3", tops="d")))
+    report = rfgraph.analyze(
+        prototxt(
+            conv("c"), pool("p", "c", "kernel_size: 3 pad: 1", tops="c"), pool("p", "c", "kernel_size: 3", tops="d")
+        )
+    )
     assert [report[name].rf[0] for name in ("c", "p", "d")] == [3, 5, 7]
 
 
@@ -112,11 +141,17 @@ def test_in_place_layers_and_repeated_names(prototxt):
         ("Normalize", "norm_param { across_spatial: false }", (1, 4, 32, 32), 3, False),
         ("Softmax", "", (1, 4, 32, 32), 3, False),
         ("Softmax", "softmax_param { axis: 2 }", (1, 4, 32, 32), 3, True),
-        ("Deconvolution", "convolution_param { num_output: 1 kernel_size: 4 stride: 2 pad: 1 }", (1, 1, 64, 64), 4, False),
+        (
+            "Deconvolution",
+            "convolution_param { num_output: 1 kernel_size: 4 stride: 2 pad: 1 }",
+            (1, 1, 64, 64),
+            4,
+            False,
+        ),
         ("Im2col", "convolution_param { kernel_size: 3 }", (1, 36, 30, 30), 5, False),
         ("ConvolutionDepthwise", "convolution_param { num_output: 9 kernel_size: 3 }", (1, 4, 30, 30), 5, False),
         ("Interp", "interp_param { zoom_factor: 2 }", (1, 4, 63, 63), 4, False),
-        ("Interp", "interp_param { shrink_factor: 4 }", (1, 4, 8, 8), 3, False),
+        ("Interp", "interp_param { shrink_factor: 4 pad_end: -3 }", (1, 4, 8, 8), 3, False),
         ("Upsample", "upsample_param { scale: 2 }", (1, 4, 64, 64), 3, False),
         ("Permute", "permute_param { order: [0, 2] }", (1, 32, 4, 32), 3, False),
         ("Flatten", "flatten_param { axis: 2 }", (1, 4, 1024), 3, False),
@@ -137,7 +172,9 @@ def test_layers_after_a_3x3_convolution(prototxt, kind, params, shape, rf, is_gl
     assert (row.shape, row.rf and row.rf[-1], bool(row.global_via), row.status) == (shape, rf, is_global, "exact")
 
 
-@pytest.mark.parametrize("gated", [layer("y", "Scale", "c gate", "scale_param { axis: 0 }"), layer("y", "Axpy", "gate c c")])
+@pytest.mark.parametrize(
+    "gated", [layer("y", "Scale", "c gate", "scale_param { axis: 0 }"), layer("y", "Axpy", "gate c c")]
+)
 def test_squeeze_excite(prototxt, gated):
     gate = layer("gate", "InnerProduct", "c", "inner_product_param { num_output: 4 }")
     row = last(prototxt(conv("c"), gate, gated))
@@ -145,7 +182,9 @@ def test_squeeze_excite(prototxt, gated):
 
 
 def test_crop_reads_only_the_shape_of_its_second_bottom(prototxt):
-    report = rfgraph.analyze(prototxt(conv("small", fields="kernel_size: 9"), layer("y", "Crop", "data small", "crop_param { offset: 2 }")))
+    report = rfgraph.analyze(
+        prototxt(conv("small", fields="kernel_size: 9"), layer("y", "Crop", "data small", "crop_param { offset: 2 }"))
+    )
     assert report.region("y", (0, 0)).box == [[2, 2], [2, 2]]
 
 
@@ -156,8 +195,14 @@ def test_old_fcn_crop_lines_up_centres(prototxt):
         layers.append(pool(f"p{stage}", x))
         x = f"p{stage}"
     layers += [conv("fc6", x, "kernel_size: 7"), conv("up", "fc6", "kernel_size: 64 stride: 32", "Deconvolution")]
-    old = rfgraph.analyze(prototxt(*layers, 'layers { name: "y" type: CROP bottom: "up" bottom: "data" top: "y" }', shape=(1, 3, 100, 100)))
-    new = rfgraph.analyze(prototxt(*layers, layer("y", "Crop", "up data", "crop_param { offset: 19 }"), shape=(1, 3, 100, 100)))
+    old = rfgraph.analyze(
+        prototxt(
+            *layers, 'layers { name: "y" type: CROP bottom: "up" bottom: "data" top: "y" }', shape=(1, 3, 100, 100)
+        )
+    )
+    new = rfgraph.analyze(
+        prototxt(*layers, layer("y", "Crop", "up data", "crop_param { offset: 19 }"), shape=(1, 3, 100, 100))
+    )
     assert [old.region("y", (at, at)) for at in range(33)] == [new.region("y", (at, at)) for at in range(33)]
 
 
@@ -179,9 +224,14 @@ def test_segnet_unpooling_reads_the_mask(prototxt):
 
 
 def test_reorg_keeps_darknets_indexing(prototxt):
-    report = rfgraph.analyze(prototxt(layer("y", "Reorg", "data", "reorg_param { stride: 2 }"), conv("c", "y", "kernel_size: 1"), shape=(1, 64, 26, 26)))
+    layers = [
+        pool("p", fields="kernel_size: 1"),
+        layer("y", "Reorg", "p", "reorg_param { stride: 2 }"),
+        conv("c", "y", "kernel_size: 1"),
+    ]
+    report = rfgraph.analyze(prototxt(*layers, shape=(1, 64, 26, 26)))
     assert report["y"].shape == (1, 256, 13, 13)
-    assert report.region("c", (0, 0, 3, 3)).box[-2:] == [[5, 8], [6, 7]]
+    assert report.region("c", (0, 0, 3, 3)).box == [[5, 8], [6, 7]]
 
 
 def test_c3d(prototxt):
@@ -200,9 +250,16 @@ def test_detectors(prototxt):
             layer("own", "Python", "c", "python_param { module: 'mine' layer: 'Mine' }"),
         )
     )
-    assert {row.name: row.status for row in report} == {"c": "exact", "rois": "dynamic", "pooled": "dynamic", "own": "unknown"}
+    assert {row.name: row.status for row in report} == {
+        "c": "exact",
+        "rois": "dynamic",
+        "pooled": "dynamic",
+        "own": "unknown",
+    }
 
 
 def test_recurrent_time_is_axis_0(prototxt):
-    plan = rfgraph.analyze(prototxt(layer("y", "LSTM", "data", "recurrent_param { num_output: 4 }"), shape=(20, 1, 8))).tiling()
+    plan = rfgraph.analyze(
+        prototxt(layer("y", "LSTM", "data", "recurrent_param { num_output: 4 }"), shape=(20, 1, 8))
+    ).tiling()
     assert (plan.axes, plan.causal, plan.history) == ([0], [True], [None])

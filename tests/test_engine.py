@@ -135,7 +135,9 @@ def test_a_tiny_input_gives_the_same_fields(net, sizes):
 def test_a_pixel_shuffle_by_reshapes_on_a_map_of_one_cell():
     net = Net([1, 1, 1, 1])
     blocks = net.op("Reshape", net.conv("x", 3, pad=1, channels=(1, 8)), [1, 2, 2, 2, 1, 1])
-    net.conv(net.op("Reshape", net.op("Transpose", blocks, perm=[0, 1, 4, 2, 5, 3]), [1, 2, 2, 2]), 3, pad=1, channels=(2, 1))
+    net.conv(
+        net.op("Reshape", net.op("Transpose", blocks, perm=[0, 1, 4, 2, 5, 3]), [1, 2, 2, 2]), 3, pad=1, channels=(2, 1)
+    )
     assert (last(net).rf, last(net).stride, last(net).global_via) == ((4, 4), (0.5, 0.5), None)
 
 
@@ -182,7 +184,9 @@ def test_wrap_around_is_a_border_effect(written_as):
     if written_as == "pad":
         padded = net.op("Pad", "x", [0, 0, 1, 0, 0, 1], mode="wrap")
     else:
-        padded = net.op("Concat", tail, *(["x", head] if written_as == "slices" else [net.op("Slice", "x", [0], [-1], [2])]), axis=2)
+        padded = net.op(
+            "Concat", tail, *(["x", head] if written_as == "slices" else [net.op("Slice", "x", [0], [-1], [2])]), axis=2
+        )
     net.conv(padded, 3, name="out")
     report = rfgraph.analyze(net.model())
     assert (report["out"].rf, report.region("out", 0).box) == ((3,), [[0, 11]])
@@ -210,7 +214,9 @@ def test_a_class_token_is_no_position():
     assert_regions_are_real(rfgraph.analyze(net.model("tokens")), net.model("tokens"))
 
 
-@pytest.mark.parametrize(("net", "rf"), [(architectures.chain(3000), 6001), (architectures.dense_blocks(3000, None), 3001)])
+@pytest.mark.parametrize(
+    ("net", "rf"), [(architectures.chain(3000), 6001), (architectures.dense_blocks(3000, None), 3001)]
+)
 def test_deep_networks(net, rf):
     report = rfgraph.analyze(net.model())
     assert report.layers[-1].rf == (rf, rf)

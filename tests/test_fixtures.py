@@ -29,7 +29,9 @@ def test_a_caffe_net_and_its_onnx_twin_agree(path):
 
 def test_the_script_writes_these_fixtures(tmp_path):
     make_fixtures.write(tmp_path)
-    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {path.name: path.read_bytes() for path in FIXTURES.iterdir()}
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {
+        path.name: path.read_bytes() for path in FIXTURES.iterdir()
+    }
 
 
 @pytest.mark.parametrize("suffix", [".onnx", ".prototxt"])

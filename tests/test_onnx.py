@@ -24,7 +24,9 @@ def function(net, name, gaps):
     node = helper.make_node("Conv", ["a", "w"], ["b"])
     node.attribute.add(name="dilations", ref_attr_name="gaps", type=onnx.AttributeProto.INTS)
     defaults = [helper.make_attribute("gaps", gaps)]
-    net.functions.append(helper.make_function("local", name, ["a"], ["b"], [weight, node], [helper.make_opsetid("", 19)], [], defaults))
+    net.functions.append(
+        helper.make_function("local", name, ["a"], ["b"], [weight, node], [helper.make_opsetid("", 19)], [], defaults)
+    )
 
 
 def unfold(net, x):
@@ -81,26 +83,48 @@ ONE_AXIS = {
     "tile": lambda net, x: net.op("Tile", x, [1, 1, 2]),
     "centre crop": lambda net, x: net.op("CenterCropPad", x, [4], axes=[2]),
     "gather elements": lambda net, x: net.op("GatherElements", x, np.array([[[3, 1], [0, 8]]]), axis=2),
-    "fused convolution": lambda net, x: net.op("FusedConv", x, net.weight(2, 2, 2), None, x, pads=[1, 0], activation="Tanh", domain=MICROSOFT),
+    "fused convolution": lambda net, x: net.op(
+        "FusedConv", x, net.weight(2, 2, 2), None, x, pads=[1, 0], activation="Tanh", domain=MICROSOFT
+    ),
     "output_shape": lambda net, x: net.op("ConvTranspose", x, net.weight(2, 1, 4), strides=[2], output_shape=[17]),
     "transposed SAME": lambda net, x: net.deconv(x, 3, 2, auto_pad="SAME_LOWER", channels=(2, 1)),
-    "computed weights": lambda net, x: net.op("Conv", x, net.op("ConstantOfShape", [1, 2, 3], value=helper.make_tensor("", 1, [1], [1.0]))),
-    "rare shape arithmetic": lambda net, x: net.op("Slice", x, net.op("CumSum", [2], 0), net.op("Shape", x, start=2), [2]),
+    "computed weights": lambda net, x: net.op(
+        "Conv", x, net.op("ConstantOfShape", [1, 2, 3], value=helper.make_tensor("", 1, [1], [1.0]))
+    ),
+    "rare shape arithmetic": lambda net, x: net.op(
+        "Slice", x, net.op("CumSum", [2], 0), net.op("Shape", x, start=2), [2]
+    ),
 }
 TWO_AXES = {
     "fixed grid": lambda net, x: net.op("GridSample", x, GRID),
-    "fixed grid, nearest": lambda net, x: net.op("GridSample", x, GRID, mode="nearest", padding_mode="border", align_corners=1),
+    "fixed grid, nearest": lambda net, x: net.op(
+        "GridSample", x, GRID, mode="nearest", padding_mode="border", align_corners=1
+    ),
     "fixed grid, reflected": lambda net, x: net.op("GridSample", x, GRID, padding_mode="reflection"),
-    "crop and resize": lambda net, x: net.op("Resize", x, [0.0, 0, -0.2, 0.3, 1, 1, 0.7, 0.9], None, [1, 2, 4, 4], mode="linear", coordinate_transformation_mode="tf_crop_and_resize"),
-    "aspect ratio": lambda net, x: net.op("Resize", x, None, None, [9, 9], axes=[2, 3], keep_aspect_ratio_policy="not_larger", mode="linear"),
-    "gather nd": lambda net, x: net.op("GatherND", net.op("Transpose", x, perm=[2, 3, 0, 1]), np.array([[0, 1], [4, 2]])),
+    "crop and resize": lambda net, x: net.op(
+        "Resize",
+        x,
+        [0.0, 0, -0.2, 0.3, 1, 1, 0.7, 0.9],
+        None,
+        [1, 2, 4, 4],
+        mode="linear",
+        coordinate_transformation_mode="tf_crop_and_resize",
+    ),
+    "aspect ratio": lambda net, x: net.op(
+        "Resize", x, None, None, [9, 9], axes=[2, 3], keep_aspect_ratio_policy="not_larger", mode="linear"
+    ),
+    "gather nd": lambda net, x: net.op(
+        "GatherND", net.op("Transpose", x, perm=[2, 3, 0, 1]), np.array([[0, 1], [4, 2]])
+    ),
 }
 
 
 @pytest.mark.parametrize("name", [*ONE_AXIS, *TWO_AXES])
 def test_regions_are_those_of_the_running_model(name):
     net = Net([1, 2, 9] if name in ONE_AXIS else [1, 2, 5, 6])
-    (ONE_AXIS | TWO_AXES)[name](net, net.conv("x", 2, pad=[1, 0] if name in ONE_AXIS else [1, 1, 0, 0], channels=(2, 2)))
+    (ONE_AXIS | TWO_AXES)[name](
+        net, net.conv("x", 2, pad=[1, 0] if name in ONE_AXIS else [1, 1, 0, 0], channels=(2, 2))
+    )
     report = rfgraph.analyze(net.model())
     assert (report.layers[-1].status, report.layers[-1].global_via) == ("exact", None)
     assert_regions_are_real(report, net.model())
@@ -108,7 +132,14 @@ def test_regions_are_those_of_the_running_model(name):
 
 def test_col2im():
     net = Net([1, 2, 4, 3])
-    net.op("Col2Im", net.op("Reshape", net.conv("x", 1, channels=(2, 6)), [1, 6, 12]), [7, 4], [3, 2], strides=[2, 1], pads=[1, 0, 1, 0])
+    net.op(
+        "Col2Im",
+        net.op("Reshape", net.conv("x", 1, channels=(2, 6)), [1, 6, 12]),
+        [7, 4],
+        [3, 2],
+        strides=[2, 1],
+        pads=[1, 0, 1, 0],
+    )
     assert_regions_are_real(rfgraph.analyze(net.model()), net.model())
 
 
@@ -117,7 +148,9 @@ def test_col2im():
 def test_early_upsampling(opset, mode):
     net, scales = Net([1, 1, 5, 4], opset), [1.0, 1.0, 2.0, 3.0]
     x = net.op("Pad", net.conv("x", 2), pads=[0, 0, 1, 0, 0, 0, 0, 1], mode="reflect")
-    net.op("Upsample", x, mode=mode, scales=scales) if opset == 7 else net.op("Resize" if opset == 10 else "Upsample", x, scales, mode=mode)
+    net.op("Upsample", x, mode=mode, scales=scales) if opset == 7 else net.op(
+        "Resize" if opset == 10 else "Upsample", x, scales, mode=mode
+    )
     assert_regions_are_real(rfgraph.analyze(net.model()), net.model())
 
 
@@ -166,7 +199,19 @@ def test_what_onnx_runtime_saves_after_optimising(level, tmp_path):
     net = Net([1, 3, 32, 32])
     x = net.op("Relu", net.conv("x", 3, pad=1, channels=(3, 20)))
     x = net.pool(net.op("Relu", net.op("Add", x, net.conv(x, 3, pad=1, channels=(20, 20)))), 2, 2)
-    net.conv(net.op("Resize", net.conv(x, 3, pad=1, channels=(20, 20), group=20), None, [1.0, 1, 2, 2], nearest_mode="floor", coordinate_transformation_mode="asymmetric"), 1, channels=(20, 5), name="y")
+    net.conv(
+        net.op(
+            "Resize",
+            net.conv(x, 3, pad=1, channels=(20, 20), group=20),
+            None,
+            [1.0, 1, 2, 2],
+            nearest_mode="floor",
+            coordinate_transformation_mode="asymmetric",
+        ),
+        1,
+        channels=(20, 5),
+        name="y",
+    )
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level, options.log_severity_level = getattr(onnxruntime.GraphOptimizationLevel, level), 4
     options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
@@ -187,7 +232,10 @@ def test_functions_take_attributes_and_defaults(attributes, rf):
 def test_if(condition, rf):
     net = Net([1, 1, 20])
     chooser = net.input("flag", [], TensorProto.BOOL) if condition is None else condition
-    branches = {name: body(net, 0, [], [net.conv("x", size, pad=size // 2)]) for name, size in (("then_branch", 3), ("else_branch", 7))}
+    branches = {
+        name: body(net, 0, [], [net.conv("x", size, pad=size // 2)])
+        for name, size in (("then_branch", 3), ("else_branch", 7))
+    }
     net.op("If", chooser, name="y", **branches)
     row = rfgraph.analyze(net.model()).row("y", "x")
     assert (row.rf, row.path_min) == ((rf,), (3 if condition is None else rf,))
@@ -208,7 +256,17 @@ def test_scan(direction):
     inputs = [(name, TensorProto.FLOAT, [1, 1]) for name in ("state", "step")]
     graph = body(net, 1, inputs, [total, net.op("Identity", total)])
     directions = {"scan_input_directions": [direction], "scan_output_directions": [direction]}
-    _, sums = net.op("Scan", [[0.0]], x, body=graph, num_scan_inputs=1, scan_input_axes=[2], scan_output_axes=[2], outputs=2, **directions)
+    _, sums = net.op(
+        "Scan",
+        [[0.0]],
+        x,
+        body=graph,
+        num_scan_inputs=1,
+        scan_input_axes=[2],
+        scan_output_axes=[2],
+        outputs=2,
+        **directions,
+    )
     plan = rfgraph.analyze(net.model(sums)).tiling()
     first, last = (side[0, 0, 6] for side in extents(runner(net.model(sums)), np.zeros((1, 1, 12), np.float32), 2))
     assert (*plan.history, *plan.lookahead) == ((6 - first, None) if direction else (None, last - 6))
@@ -229,13 +287,20 @@ def test_positions_from_the_data_are_dynamic(make):
     net = Net([1, 2, 8, 8])
     net.op("Identity", make(net, net.conv("x", 3, channels=(2, 2), name="before")), name="after")
     report = rfgraph.analyze(net.model())
-    assert (report["before"].status, report["after"].status, report["after"].rf, report.warnings) == ("exact", "dynamic", None, [])
+    assert (report["before"].status, report["after"].status, report["after"].rf, report.warnings) == (
+        "exact",
+        "dynamic",
+        None,
+        [],
+    )
 
 
 @pytest.mark.parametrize("shape", [None, (1, 2, 50)])
 def test_from_works_behind_sizes_that_depend_on_data(shape):
     net = Net([1, 2, 16])
-    kept = net.op("Compress", "x", net.op("Greater", net.op("ReduceMax", "x", [0, 1], keepdims=0), 0.0), axis=2, name="kept")
+    kept = net.op(
+        "Compress", "x", net.op("Greater", net.op("ReduceMax", "x", [0, 1], keepdims=0), 0.0), axis=2, name="kept"
+    )
     mask = net.op("ConstantOfShape", net.op("Shape", net.op("NonZero", "x")))
     net.deconv(net.op("Mul", net.conv(kept, 3, pad=1, channels=(2, 1)), mask), 4, 4, name="wave")
     row = rfgraph.analyze(net.model(), shape, "kept")["wave"]
@@ -246,9 +311,14 @@ def test_several_inputs_and_outputs():
     net = Net([1, 1, 16])
     net.input("other", [1, 1, 32])
     wide = net.conv("other", 4, 2, 1, name="wide")
-    report = rfgraph.analyze(net.model(net.op("Add", net.conv("x", 3, pad=1), wide, name="sum"), wide), {"x": (1, 1, 8), "other": (1, 1, 16)})
+    report = rfgraph.analyze(
+        net.model(net.op("Add", net.conv("x", 3, pad=1), wide, name="sum"), wide), {"x": (1, 1, 8), "other": (1, 1, 16)}
+    )
     assert report.outputs == ["sum", "wide"]
-    assert [(row.input, row.rf, row.shape) for row in report if row.name == "sum"] == [("x", (3,), (1, 1, 8)), ("other", (4,), (1, 1, 8))]
+    assert [(row.input, row.rf, row.shape) for row in report if row.name == "sum"] == [
+        ("x", (3,), (1, 1, 8)),
+        ("other", (4,), (1, 1, 8)),
+    ]
 
 
 def test_a_cache_joined_in_front_is_history():
@@ -259,13 +329,20 @@ def test_a_cache_joined_in_front_is_history():
 
 def custom_net():
     net = Net([1, 1, 16, 16])
-    net.conv(net.op("Swirl", net.conv("x", 3, pad=1, name="before"), domain="custom", name="swirl"), 3, pad=1, name="after")
+    net.conv(
+        net.op("Swirl", net.conv("x", 3, pad=1, name="before"), domain="custom", name="swirl"), 3, pad=1, name="after"
+    )
     return net.model("after", net.conv("x", 5, name="beside"))
 
 
 def test_an_operator_with_no_rule():
     report = rfgraph.analyze(custom_net())
-    assert [(row.status, row.rf) for row in report] == [("exact", (3, 3)), ("unknown", None), ("unknown", None), ("exact", (5, 5))]
+    assert [(row.status, row.rf) for row in report] == [
+        ("exact", (3, 3)),
+        ("unknown", None),
+        ("unknown", None),
+        ("exact", (5, 5)),
+    ]
     (warning,) = report.warnings
     assert "Swirl" in warning and "--assume Swirl=pointwise" in warning
 
@@ -278,7 +355,11 @@ def test_a_standard_name_in_another_domain_has_no_rule():
 
 @pytest.mark.parametrize(
     ("assume", "rf", "via"),
-    [({"Swirl": "pointwise"}, (5, 5), None), ({"swirl": (3, 2, 1)}, (9, 9), None), ({"Swirl": "global"}, None, "swirl")],
+    [
+        ({"Swirl": "pointwise"}, (5, 5), None),
+        ({"swirl": (3, 2, 1)}, (9, 9), None),
+        ({"Swirl": "global"}, None, "swirl"),
+    ],
 )
 def test_assumptions(assume, rf, via):
     row = rfgraph.analyze(custom_net(), assume=assume)["after"]
@@ -314,7 +395,9 @@ def with_side_file(tmp_path):
     net = Net([1, 1, 8])
     net.conv(net.op("Slice", net.conv("x", 3, name="before"), [0], [99], [2], [2]), 2, name="after")
     (tmp_path / "model").mkdir()
-    onnx.save(net.model(), tmp_path / "model/net.onnx", save_as_external_data=True, location="side.bin", size_threshold=0)
+    onnx.save(
+        net.model(), tmp_path / "model/net.onnx", save_as_external_data=True, location="side.bin", size_threshold=0
+    )
     return tmp_path / "model/net.onnx"
 
 
@@ -332,7 +415,9 @@ def test_side_files_outside_the_folder_are_not_read(with_side_file, way):
     with_side_file.with_name("link.bin").symlink_to(outside)
     model = onnx.load(with_side_file, load_external_data=False)
     for tensor in model.graph.initializer:
-        tensor.external_data[0].value = {"relative": "../outside.bin", "absolute": str(outside), "link": "link.bin"}[way]
+        tensor.external_data[0].value = {"relative": "../outside.bin", "absolute": str(outside), "link": "link.bin"}[
+            way
+        ]
     with_side_file.write_bytes(model.SerializeToString())
     with pytest.raises(rfgraph.RFGraphError, match="outside the model's folder"):
         rfgraph.analyze(with_side_file)

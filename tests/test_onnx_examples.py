@@ -71,7 +71,11 @@ def test_no_unit_depends_on_more_than_its_region(examples):
     wrong, compared = [], 0
     for case in examples:
         x, model = np.asarray(case.data_sets[0][0][0]), with_one_input(case)
-        if x.dtype != np.float32 or x.size > 1000 or any("Dropout" in node.op_type or "Random" in node.op_type for node in model.graph.node):
+        if (
+            x.dtype != np.float32
+            or x.size > 1000
+            or any("Dropout" in node.op_type or "Random" in node.op_type for node in model.graph.node)
+        ):
             continue
         try:
             run = runner(model)

@@ -23,7 +23,10 @@ def test_the_reverse_region_agrees_with_the_forward_one(seed):
     row = choose.choice([row for row in report if row.rf and np.prod(row.shape) < 1500])
     boxes = {unit: report.region(row.name, unit).box for unit in np.ndindex(row.shape)}
     for _ in range(5):
-        asked = [sorted(choose.choices(range(length), k=2)) if choose.random() < 0.5 else [choose.randrange(length)] * 2 for length in graph.input_shape[2:]]
+        asked = [
+            sorted(choose.choices(range(length), k=2)) if choose.random() < 0.5 else [choose.randrange(length)] * 2
+            for length in graph.input_shape[2:]
+        ]
         found = report.affected(row.name, asked)
         hits = {
             tuple(unit[dim] for dim in found.dims)

@@ -23,7 +23,10 @@ def in_pieces(run, x, plan, core, less=(0, 0)):
         for start in range(0, length, core):
             first, ends = max(0, start - before), start + core + after >= length
             part = along(at + 1, (*window, slice(first, None if ends else start + core + after)))
-            kept = range(crop[0] if first else round(start * scale), part.shape[output.dims[at]] - (0 if ends else max(crop[1], 0)))
+            kept = range(
+                crop[0] if first else round(start * scale),
+                part.shape[output.dims[at]] - (0 if ends else max(crop[1], 0)),
+            )
             parts.append(part.take(kept, output.dims[at]))
             if ends:
                 break
@@ -83,10 +86,19 @@ def test_pieces_of_random_graphs_match_the_whole(seed):
     whole = run(x)[0]
     joined, everything = np.full_like(whole, np.nan), (slice(None),) * 2
     assert plan.seamless
-    for pieces in itertools.product(*(plan.pieces(step * -(-16 // step), axis) for axis, step in enumerate(plan.multiple))):
+    for pieces in itertools.product(
+        *(plan.pieces(step * -(-16 // step), axis) for axis, step in enumerate(plan.multiple))
+    ):
         read, keep, place = zip(*pieces)
         joined[everything + place] = run(x[everything + read])[0][everything + keep]
     assert np.allclose(joined, whole, atol=1e-4, equal_nan=True)
+
+
+def test_cells_that_are_cut_off_and_padded_back_need_overlap_too():
+    net = Net([1, 1, "samples"])
+    net.op("Pad", net.op("Slice", net.conv("x", 1), [0], [-3], [2]), [0, 0, 0, 0, 0, 3])
+    plan = rfgraph.analyze(net.model(), size=40).tiling()
+    assert (plan.halo, plan.overlap) == ([[0, 0]], [[0, 3]])
 
 
 def test_the_share_wasted():
@@ -101,7 +113,15 @@ def test_the_share_wasted():
     [
         lambda net, x: net.op("InstanceNormalization", x, [1.0], [0.0], name="fault"),
         lambda net, x: net.op("Mul", x, net.op("GlobalAveragePool", x, name="fault")),
-        lambda net, x: net.op("Resize", x, None, [1.0, 1, 2, 2], mode="linear", coordinate_transformation_mode="align_corners", name="fault"),
+        lambda net, x: net.op(
+            "Resize",
+            x,
+            None,
+            [1.0, 1, 2, 2],
+            mode="linear",
+            coordinate_transformation_mode="align_corners",
+            name="fault",
+        ),
         lambda net, x: net.op("Resize", x, None, None, [1, 1, 64, 64], name="fault"),
         lambda net, x: net.op("Add", x, net.weight(1, 1, 32, 32), name="fault"),
         lambda net, x: net.op("Mystery", x, domain="custom", name="fault"),

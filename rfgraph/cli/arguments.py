@@ -143,8 +143,18 @@ def _add_model_options(parser: _Parser, command: str) -> None:
     parser.set_defaults(layers=None, phase="test", assume=None)
     if command != "verify":
         add("--phase", type=str.lower, choices=("test", "train"), help="which layers of a Caffe net (default: test)")
-        add("--assume", metavar="OP=WHAT", action="append", help="treat an operator or layer as pointwise, global or KERNEL,STRIDE,PAD")
-        add("--layers", metavar="SPEC", nargs="+", help="in place of MODEL: a chain of [name:]kernel,stride,pad[,dilation]")
+        add(
+            "--assume",
+            metavar="OP=WHAT",
+            action="append",
+            help="treat an operator or layer as pointwise, global or KERNEL,STRIDE,PAD",
+        )
+        add(
+            "--layers",
+            metavar="SPEC",
+            nargs="+",
+            help="in place of MODEL: a chain of [name:]kernel,stride,pad[,dilation]",
+        )
 
 
 def _add_output_options(parser: _Parser, command: str) -> None:

@@ -73,7 +73,14 @@ def _options(arguments: Namespace) -> dict[str, Any]:
     if "" in assume:
         raise RFGraphError("--assume takes OP=pointwise, OP=global or OP=KERNEL,STRIDE,PAD")
     shapes = _pairs(arguments.input_shape) or None
-    return {"input_shape": shapes, "source": arguments.source, "target": arguments.target, "size": arguments.size, "phase": arguments.phase, "assume": assume}
+    return {
+        "input_shape": shapes,
+        "source": arguments.source,
+        "target": arguments.target,
+        "size": arguments.size,
+        "phase": arguments.phase,
+        "assume": assume,
+    }
 
 
 def _model(arguments: Namespace, options: dict[str, Any]) -> Any:
@@ -113,7 +120,10 @@ def _summaries(arguments: Namespace) -> int:
         if summary.warnings:
             console.complain("warning", f"{summary.model}: {summary.warnings}")
         if summary.error:
-            console.complain("error", summary.error if summary.error.startswith(summary.model) else f"{summary.model}: {summary.error}")
+            console.complain(
+                "error",
+                summary.error if summary.error.startswith(summary.model) else f"{summary.model}: {summary.error}",
+            )
     failed = any(summary.error for summary in summaries)
     if failed and arguments.output is not None:
         console.complain("warning", f"{arguments.output} was not written; the result follows")
@@ -127,7 +137,9 @@ def _index(text: str) -> list[Part]:
     for word in re.split(r"\s*[,x]\s*", text.strip(" []()")):
         match = re.fullmatch(r"(-?\d{1,18})(?:(?:\.\.|-)(-?\d{1,18}))?|[:*]", word)
         if match is None:
-            raise RFGraphError(f"'{text.strip()}' is not a position; write 3,4 for one, or 3..5,4..6 for a range with both ends")
+            raise RFGraphError(
+                f"'{text.strip()}' is not a position; write 3,4 for one, or 3..5,4..6 for a range with both ends"
+            )
         parts.append(slice(None) if match[1] is None else (int(match[1]), int(match[2] or match[1])))
     return parts
 
@@ -152,7 +164,14 @@ def _verify(arguments: Namespace) -> Answer:
     from rfgraph.verification import verify
 
     options = _options(arguments)
-    return verify(arguments.model, options["input_shape"], arguments.source, target=arguments.target, size=arguments.size, progress=True)
+    return verify(
+        arguments.model,
+        options["input_shape"],
+        arguments.source,
+        target=arguments.target,
+        size=arguments.size,
+        progress=True,
+    )
 
 
 _QUESTIONS: dict[str, Callable[[Namespace], Answer]] = {

@@ -50,7 +50,9 @@ class Fields:
         return [trails[axis] for axis in self.axes]
 
     def status(self, key: str) -> Status:
-        statuses = (trace.states[key].trails[axis].status for trace in (self.separate, self.joint) for axis in self.axes)
+        statuses = (
+            trace.states[key].trails[axis].status for trace in (self.separate, self.joint) for axis in self.axes
+        )
         return max(self.separate.states[key].status, *statuses, Status.EXACT)
 
     def global_via(self, key: str) -> Layer | None:

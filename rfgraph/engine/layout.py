@@ -46,7 +46,10 @@ def reshape(reach: Reach, before: Shape, after: Shape) -> tuple[Reach, bool]:
     edges = _edges(after)
     moved = _distribute(join(reach, 0, before), 0, after, edges)
     guessed = False
-    old, new = ([at for at, digit in enumerate(each.digits) if digit.size == 1 and digit.kind in _AXES] for each in (reach, moved))
+    old, new = (
+        [at for at, digit in enumerate(each.digits) if digit.size == 1 and digit.kind in _AXES]
+        for each in (reach, moved)
+    )
     if len(old) == len(new) == 1:
         moved, guessed = _rehouse(moved, new[0], reach.digits[old[0]], before, after)
     return rejoined(moved), guessed
@@ -100,7 +103,8 @@ def _rehouse(reach: Reach, place: int, old: Digit, before: Shape, after: Shape) 
     """Choose among the dimensions of length 1 where an axis of one cell could equally have gone."""
     stride = old.inner * _edges(before)[old.dim]
     sources, targets = (
-        [dim for dim, edge in enumerate(_edges(shape)) if shape[dim] == 1 and edge == stride] for shape in (before, after)
+        [dim for dim, edge in enumerate(_edges(shape)) if shape[dim] == 1 and edge == stride]
+        for shape in (before, after)
     )
     home = old.dim - len(before) if old.dim in sources else reach.home
     certain = old.dim in sources and len(sources) == len(targets)
@@ -112,11 +116,15 @@ def _rehouse(reach: Reach, place: int, old: Digit, before: Shape, after: Shape) 
         dim = next(dim for dim, edge in enumerate(_edges(after)) if edge < stride)
         place_now = Digit(dim, after[dim], 1, old.kind)
     elif targets:
-        place_now = Digit(next((dim for dim in (home + len(after), old.dim) if dim in targets), targets[-1]), 1, 1, old.kind)
+        place_now = Digit(
+            next((dim for dim in (home + len(after), old.dim) if dim in targets), targets[-1]), 1, 1, old.kind
+        )
     elif stride == 1 or len(after) <= 2:  # flattened with the channels
         place_now = reach.digits[place]
     else:  # squeezed away
         return reach.closed().without([place]), True
-    reach = reach.like(reach.table, [place_now if at == place else digit for at, digit in enumerate(reach.digits)]).sorted()
+    reach = reach.like(
+        reach.table, [place_now if at == place else digit for at, digit in enumerate(reach.digits)]
+    ).sorted()
     reach.home = home
     return reach, not certain and len(after) > 2

@@ -149,7 +149,9 @@ class Reach:
 
     def fused(self, dim: int, inner: int, top: int) -> Reach:
         """One digit for the indices from `inner` up to `top` of a dimension, in place of those that lie there."""
-        places = [at for at, digit in enumerate(self.digits) if digit.dim == dim and inner <= digit.inner <= digit.top <= top]
+        places = [
+            at for at, digit in enumerate(self.digits) if digit.dim == dim and inner <= digit.inner <= digit.top <= top
+        ]
         if not places:
             return self
         head = self.digits[places[0]]
@@ -177,8 +179,8 @@ class Reach:
         table = reach.table.reshape(*shape[: place + 1], -1, size, *shape[place + 2 :])
         upper = Digit(digit.dim, digit.inner * size, digit.size // size, digit.kind)
         lower = Digit(digit.dim, digit.inner, size, Kind.PART if digit.kind >= Kind.LOOSE else digit.kind)
-        if digit.kind is Kind.LOOSE and _is_constant(table, place):
-            lower = lower._replace(kind=Kind.LOOSE)
+        if digit.kind is Kind.LOOSE and _travel(table, place + 1) > _travel(table, place):
+            upper, lower = upper._replace(kind=Kind.PART), lower._replace(kind=Kind.LOOSE)
         return reach.like(table, (*self.digits[:place], upper, lower, *self.digits[place + 1 :]))
 
     def varying(self, dim: int, length: int) -> Reach:
@@ -215,7 +217,9 @@ class Reach:
             if step in (0, NOTHING) or lasts[-1] != lasts[-1 - period] + step:
                 continue
             if np.array_equal(table[:, period:], table[:, :-period] + np.array([-step, step])[:, None, None]):
-                digits = [digit._replace(kind=Kind.OPEN) if at == place else digit for at, digit in enumerate(self.digits)]
+                digits = [
+                    digit._replace(kind=Kind.OPEN) if at == place else digit for at, digit in enumerate(self.digits)
+                ]
                 return self.like(self.table.take(np.arange(period), axis=place + 1), digits, step)
         return self
 
@@ -245,6 +249,13 @@ def covering_range(digits: Iterable[Digit], inner: int, top: int) -> tuple[int, 
                 inner, top = gcd(inner, digit.inner), lcm(top, digit.top)
         if (inner, top) == before:
             return inner, top
+
+
+def _travel(table: Table, place: int) -> float:
+    """How far the units along one digit typically lie apart."""
+    lasts = table[1]
+    spread = lasts.max(place) - lasts.min(place, where=lasts != NOTHING, initial=np.inf)
+    return float(np.maximum(spread, 0).mean())
 
 
 def _is_constant(table: Table, place: int) -> bool:

@@ -50,11 +50,13 @@ class Trace:
     """Every tensor that depends on `root`, and how.
 
     A link that reads the whole of one axis is cut on that axis; if `jointly`, on the others too.
+    If `anchored`, a unit also counts as reading the input that it takes for it to exist, as tiling needs.
     """
 
     root: Layer
     axes: Sequence[int]
     jointly: bool = False
+    anchored: bool = False
     states: dict[str, State] = field(default_factory=dict)
     cuts: set[Cut] = field(default_factory=set)
     uneven: set[tuple[int, int]] = field(default_factory=set)  # (cut axis, surviving axis) of some link
@@ -89,7 +91,9 @@ class Trace:
             return State(status, dict.fromkeys(self.axes, _GONE), {})
         branches = [self._arrive(number, link, state) for number, link, state in live]
         for axis in self.axes if len(branches) > 1 else ():
-            crossing = merge.crossing([branch.reaches[axis] for branch in branches if axis in branch.reaches], layer.concat)
+            crossing = merge.crossing(
+                [branch.reaches[axis] for branch in branches if axis in branch.reaches], layer.concat
+            )
             for branch in branches if crossing else ():
                 if branch.reaches.get(axis) in crossing:
                     branch.reaches = {other: reach for other, reach in branch.reaches.items() if other != axis}
@@ -147,24 +151,32 @@ class Trace:
             reach = self._as_union(layer, layer.concat, arriving) or _concatenate(pieces, layer.concat, len(branches))
         else:
             reach = merge.union(arriving)
+        if self.anchored:
+            reach = _anchored(reach, (self.root.shape or ())[axis])
         if reach is not alive[0].trails[axis].reach:
             self.drifted |= bool(reach.drifts)
             self._cells += reach.table.size
             limits.require(self._cells, limits.ALL_TABLES, "the size of all layers' tables")
         extended = [branch.routes(layer, axis, reach) for branch in alive]
         widest, narrowest = extended[0]
-        if len(widest) > 1 or len(narrowest) > 1 or any(each[0] is not widest or each[1] is not narrowest for each in extended):
+        if (
+            len(widest) > 1
+            or len(narrowest) > 1
+            or any(each[0] is not widest or each[1] is not narrowest for each in extended)
+        ):
             widest = paths.best([route for routes, _ in extended for route in routes], widest=True)
             narrowest = paths.best([route for _, routes in extended for route in routes], widest=False)
         return Trail(reach, widest, narrowest, before, after, status)
 
     def _as_union(self, layer: Layer, concat: Concat, pieces: list[Reach]) -> Reach | None:
         """A union, where it gives the same figures. That keeps a long chain of concatenations from costing its square."""
-        if sum(concat.sizes) <= _MANY_PIECES * gcd(*concat.sizes) or any(concat.axis in each.whole_dims for each in pieces):
+        if sum(concat.sizes) <= _MANY_PIECES * gcd(*concat.sizes):
             return None
         self._mixed = self._mixed or mixed_dims(self._layers)
         if concat.axis not in self._mixed[layer.key]:
             return None
+        if any(concat.axis in each.whole_dims for each in pieces):  # the input's own channels: every reader cuts them
+            return pieces[0] if len(pieces) == 1 and pieces[0].open is None else None
         united = merge.union([each.without(each.places((concat.axis,))) for each in pieces])
         return united if united.width == max(each.width for each in pieces) else None
 
@@ -196,6 +208,15 @@ class _Branch:
 
 def _earliest(one: Layer | None, other: Layer | None) -> Layer | None:
     return one if other is None or (one is not None and one.order <= other.order) else other
+
+
+def _anchored(reach: Reach, length: int) -> Reach:
+    """Cut out a piece of the input and a map ends sooner too: a cell that is lost there is read as padding."""
+    if reach.open is None or reach.step <= 0:
+        return reach
+    digit = reach.digits[reach.open]
+    last = length - (digit.size - 1) * reach.pitch - 1
+    return merge.union([reach, Reach(np.array([[0.0], [last]]), (digit,), reach.pitch)])
 
 
 def _concatenate(pieces: dict[int, Reach], concat: Concat, dependent: int) -> Reach:

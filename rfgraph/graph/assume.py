@@ -17,7 +17,9 @@ def window_numbers(spec: Assumption, what: str) -> tuple[int, int, int, int]:
     except (ValueError, TypeError):
         numbers = []
     if len(numbers) not in (3, 4):
-        raise RFGraphError(f"{what} is '{spec}', but should be kernel,stride,pad[,dilation] in whole numbers, as in 3,1,1")
+        raise RFGraphError(
+            f"{what} is '{spec}', but should be kernel,stride,pad[,dilation] in whole numbers, as in 3,1,1"
+        )
     kernel, stride, pad, dilation = (*numbers, 1)[:4]
     if pad < 0:
         raise RFGraphError(f"{what} has a pad of {pad}, but it must be at least 0")

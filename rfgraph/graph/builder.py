@@ -73,7 +73,9 @@ class Builder:
                 results = [results]
             if len(results) < len(site.tensors) and any(site.tensors[len(results) :]):
                 raise RFGraphError(f"it names {len(site.tensors)} outputs but has {len(results)}")
-            return [self.emit(site, tensor, result) if tensor else MISSING for tensor, result in zip(site.tensors, results)]
+            return [
+                self.emit(site, tensor, result) if tensor else MISSING for tensor, result in zip(site.tensors, results)
+            ]
         except MisfitError as error:
             self.misfits.append((site.name, error))
             self._stranded += [operand.key for operand in site.operands if operand.key is not None]
@@ -172,7 +174,9 @@ class Builder:
 
     def _only_cuts(self, key: str, axis: int) -> bool:
         steps = self.layers[key].links[0].steps
-        return bool(steps) and all(isinstance(step, Slice) and (step.axis, step.kernel, abs(step.stride)) == (axis, 1, 1) for step in steps)
+        return bool(steps) and all(
+            isinstance(step, Slice) and (step.axis, step.kernel, abs(step.stride)) == (axis, 1, 1) for step in steps
+        )
 
     def finish(self, outputs: Sequence[Value]) -> Graph:
         for name in self.assumptions:

@@ -154,7 +154,9 @@ class Window(AxisMap):
 
     @property
     def reads_all(self) -> bool:
-        gapless = 0 < self.stride <= self.kernel if self.dilation == 1 else self.stride == 1 and self.size >= self.dilation
+        gapless = (
+            0 < self.stride <= self.kernel if self.dilation == 1 else self.stride == 1 and self.size >= self.dilation
+        )
         return gapless and self.before >= 0 and (self.size - 1) * self.stride + self.extent - self.before >= self.length
 
     def taps(self, outputs: Cells) -> Cells:

@@ -133,7 +133,9 @@ class Value:
 
     def pieces(self, axis: int, sizes: Sequence[int]) -> list[Value]:
         if sum(sizes) != self.shape[axis] or min(sizes) < 0:
-            raise MisfitError(f"it cuts axis {axis} into pieces of {', '.join(map(str, sizes))}, but gets {dims(self.shape)}")
+            raise MisfitError(
+                f"it cuts axis {axis} into pieces of {', '.join(map(str, sizes))}, but gets {dims(self.shape)}"
+            )
         return [self.slice(axis, range(end - size, end)) for size, end in zip(sizes, accumulate(sizes))]
 
     def tile(self, axis: int, repeats: int) -> Value:

@@ -115,7 +115,13 @@ def corner_grid(length: int, size: int, scaled: bool = False) -> Grid:
 
 
 def resample(
-    value: Value, axis: int, size: int, grid: Grid, lobes: int, lobe_width: Fraction = Fraction(1), inside: range | None = None
+    value: Value,
+    axis: int,
+    size: int,
+    grid: Grid,
+    lobes: int,
+    lobe_width: Fraction = Fraction(1),
+    inside: range | None = None,
 ) -> Value:
     length = value.shape[axis]
     if size < 1 or length < 1:
@@ -126,7 +132,9 @@ def resample(
     limits.require(int(reach * unit), limits.ELEMENTS >> 2, "the precision that its positions need")
     if size == length and grid.spacing == 1 and 0 <= grid.origin < 1 and not (lobes and grid.origin):
         return value
-    return value.mapped(Resample(axis, length, size, grid.spacing, grid.origin, lobes, lobe_width, grid.size_bound, inside))
+    return value.mapped(
+        Resample(axis, length, size, grid.spacing, grid.origin, lobes, lobe_width, grid.size_bound, inside)
+    )
 
 
 def resampled(value: Value, axes: Iterable[int] = ()) -> Output:

@@ -120,7 +120,9 @@ class Recipe:
         facts.assumed = {key for key, declared in free.items() if sizing.is_free(declared)}
         facts.resizable = {name for name, declared in self.model.inputs.items() if sizing.is_free(declared)}
         facts.rebuild = lambda shapes: self.build({**given, **shapes})
-        facts.at_declared_size = (lambda: self.build({})) if fixed.keys() & self.model.inputs.keys() - facts.resizable else None
+        facts.at_declared_size = (
+            (lambda: self.build({})) if fixed.keys() & self.model.inputs.keys() - facts.resizable else None
+        )
         frozen: Graph = nx.freeze(graph)
         return frozen
 

@@ -16,7 +16,10 @@ _EXPORT = "export the model to ONNX"
 
 # Files that people take for a model, by how they begin: what each is, and what to do.
 _WRONG_BINARIES = (
-    (rb"PK\x03\x04.{26}[^\0]*(data\.pkl|/version|/code/|/\.data/)", f"a PyTorch checkpoint; {_EXPORT} with torch.onnx.export"),
+    (
+        rb"PK\x03\x04.{26}[^\0]*(data\.pkl|/version|/code/|/\.data/)",
+        f"a PyTorch checkpoint; {_EXPORT} with torch.onnx.export",
+    ),
     (rb"\x80[\x02-\x05]", f"a Python pickle, such as a PyTorch checkpoint; {_EXPORT} with torch.onnx.export"),
     (rb"PK\x03\x04", "a zip archive, such as a PyTorch or Keras model; unpack it, or " + _EXPORT),
     (rb".{4}TFL3", f"a TFLite model; {_EXPORT} with tf2onnx"),
@@ -27,12 +30,15 @@ _WRONG_BINARIES = (
     (rb"\x89PNG|\xff\xd8\xff|GIF8", "a picture; pass the model first, and the picture with --image"),
 )
 _WRONG_TEXTS = (
-    (r"version https://git-lfs", "a Git LFS pointer, not the model itself; run 'git lfs pull', or download the raw file"),
+    (
+        r"version https://git-lfs",
+        "a Git LFS pointer, not the model itself; run 'git lfs pull', or download the raw file",
+    ),
     (r"(?i)\s*<(!doctype|html|head|body|!--)", "a saved web page; download the raw file instead"),
     (r"\s*<\?xml", f"an XML file, such as an OpenVINO model; {_EXPORT}"),
     (r'\s*\{\s*"schema"\s*:', "a saved report; pass the model, and compare them with 'rfgraph check MODEL REPORT'"),
 )
-_ONNX_TEXT = re.compile(r"\s*(#.*\s*)*(<\s*\w+\s*:|\{|(ir_version|producer_name|opset_import|graph)\b)")
+_ONNX_TEXT = re.compile(r"\s*+(#[^\r\n]*+\s*+)*+(<\s*\w+\s*:|\{|(ir_version|producer_name|opset_import|graph)\b)")
 
 
 def read_model(path: str | os.PathLike[str], phase: str) -> Model:

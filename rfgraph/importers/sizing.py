@@ -28,7 +28,9 @@ _TIME_NAMES = ("seq", "time", "frame", "len", "sample", "height", "width")
 
 def is_free(declared: Declared) -> bool:
     """Whether the file leaves more than the batch size open."""
-    return declared is None or any(not _is_batch(declared, dim) for dim, size in enumerate(declared) if isinstance(size, str))
+    return declared is None or any(
+        not _is_batch(declared, dim) for dim, size in enumerate(declared) if isinstance(size, str)
+    )
 
 
 def check_shape(name: str, shape: Shape) -> None:
@@ -88,7 +90,9 @@ def _candidates(free: Mapping[str, Declared], tokens: bool) -> Iterator[dict[str
             yield _filled(known, attempt, tokens, others_small=False)
 
 
-def _filled(free: Mapping[str, tuple[int | str, ...]], attempt: int, tokens: bool, others_small: bool) -> dict[str, Shape]:
+def _filled(
+    free: Mapping[str, tuple[int | str, ...]], attempt: int, tokens: bool, others_small: bool
+) -> dict[str, Shape]:
     by_name: dict[int | str, int] = {}
     shapes = {}
     main = next((declared for declared in free.values() if is_free(declared)), ())
@@ -98,7 +102,15 @@ def _filled(free: Mapping[str, tuple[int | str, ...]], attempt: int, tokens: boo
             declared = (declared[0], 3 if len(declared) == 4 else 1, *declared[2:])
             open_dims.remove(1)
         waveform = not tokens and all(size == 1 for dim, size in enumerate(declared) if dim and dim not in open_dims)
-        sizes = _VOLUMES if len(open_dims) > 2 else _IMAGES if len(open_dims) == 2 else _WAVEFORMS if waveform else _SEQUENCES
+        sizes = (
+            _VOLUMES
+            if len(open_dims) > 2
+            else _IMAGES
+            if len(open_dims) == 2
+            else _WAVEFORMS
+            if waveform
+            else _SEQUENCES
+        )
         size = 1 if others_small and len(declared) != len(main) else sizes[min(attempt, len(sizes) - 1)]
         shape = []
         for dim, length in enumerate(declared):

@@ -31,7 +31,9 @@ class Change:
     def __str__(self) -> str:
         if self.what in ("added", "removed"):
             return f"{self.layer}: {self.what} (rf {per_axis(self.before or self.after)})"
-        before, after = (per_axis(value) if isinstance(value, list) else str(value) for value in (self.before, self.after))
+        before, after = (
+            per_axis(value) if isinstance(value, list) else str(value) for value in (self.before, self.after)
+        )
         return f"{self.layer}: {self.what} was {before}, is {after}"
 
 
@@ -42,7 +44,12 @@ def read_report(path: str | os.PathLike[str]) -> Data | None:
     try:
         with open(path, "rb") as stream:
             head = decode(stream.read(4096))
-            if not head.lstrip().startswith("{") or '"graph"' in head or '"irVersion"' in head or '"ir_version"' in head:
+            if (
+                not head.lstrip().startswith("{")
+                or '"graph"' in head
+                or '"irVersion"' in head
+                or '"ir_version"' in head
+            ):
                 return None
             limits.require(stream.seek(0, os.SEEK_END), 16 * limits.STRUCTURE_BYTES, f"the size of {path}")
             stream.seek(0)
@@ -60,12 +67,21 @@ def validated(data: Any, title: str) -> Data:
         raise RFGraphError(f"{title}: it has schema {data['schema']}, from a later rfgraph; upgrade to read it")
 
     def is_row(row: Any) -> bool:
-        texts = all(isinstance(row[name], str) for name in ("name", "op", "tensor", "input", "status")) and "global_via" in row
-        return texts and all(each is None or isinstance(each, int | float) for name in _FIGURES for each in row[name] or ())
+        texts = (
+            all(isinstance(row[name], str) for name in ("name", "op", "tensor", "input", "status"))
+            and "global_via" in row
+        )
+        return texts and all(
+            each is None or isinstance(each, int | float) for name in _FIGURES for each in row[name] or ()
+        )
 
     try:
         whole = all(map(is_row, data["layers"])) and all(isinstance(name, str) for name in data["outputs"])
-        whole &= all(isinstance(each["name"], str) and isinstance(each["shape"][axis], int) for each in data["inputs"] for axis in [*each["axes"], 0][: len(each["shape"])])
+        whole &= all(
+            isinstance(each["name"], str) and isinstance(each["shape"][axis], int)
+            for each in data["inputs"]
+            for axis in [*each["axes"], 0][: len(each["shape"])]
+        )
     except (KeyError, TypeError, IndexError):
         whole = False
     if not whole:
@@ -80,10 +96,18 @@ def changes(before: Data, after: Data) -> list[Change]:
     if [len(each["axes"]) for each in old] != [len(each["axes"]) for each in new]:
         return [Change("inputs", "spatial axes", *(str([len(each["axes"]) for each in side]) for side in (old, new)))]
     for old_name, new_name in _paired([each["name"] for each in old], [each["name"] for each in new]):
-        rows = [[row for row in data["layers"] if row["input"] == name] for data, name in ((before, old_name), (after, new_name))]
-        ends = [{row["tensor"]: row for row in side if row["tensor"] in data["outputs"]} for side, data in zip(rows, (before, after))]
+        rows = [
+            [row for row in data["layers"] if row["input"] == name]
+            for data, name in ((before, old_name), (after, new_name))
+        ]
+        ends = [
+            {row["tensor"]: row for row in side if row["tensor"] in data["outputs"]}
+            for side, data in zip(rows, (before, after))
+        ]
         found += _stage_changes(*map(_stages, rows))
-        for one, other in _paired(*([name for name in data["outputs"] if name in side] for data, side in zip((before, after), ends))):
+        for one, other in _paired(
+            *([name for name in data["outputs"] if name in side] for data, side in zip((before, after), ends))
+        ):
             found += _row_changes(ends[0].get(one or ""), ends[1].get(other or ""))
     return list({(change.layer, change.what): change for change in found}.values())
 
@@ -95,7 +119,11 @@ def _paired(old: list[str], new: list[str]) -> list[tuple[str | None, str | None
 
 
 def _signature(row: Data) -> tuple[Any, ...]:
-    return *(tuple(None if each is None else round(each, 9) for each in row[name] or ()) for name in _FIGURES), bool(row["global_via"]), row["status"]
+    return (
+        *(tuple(None if each is None else round(each, 9) for each in row[name] or ()) for name in _FIGURES),
+        bool(row["global_via"]),
+        row["status"],
+    )
 
 
 def _stages(rows: list[Data]) -> dict[tuple[Any, ...], Data]:

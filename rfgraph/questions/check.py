@@ -98,7 +98,9 @@ def _field_failures(report: Report, least: ShapeLike | None, most: ShapeLike | N
                 continue
             wanted = wanted * len(local.rf) if len(wanted) == 1 else wanted
             if len(wanted) != len(local.rf):
-                raise RFGraphError(f"the limit {dims(wanted)} should be one number, or one for each of {len(local.rf)} axes")
+                raise RFGraphError(
+                    f"the limit {dims(wanted)} should be one number, or one for each of {len(local.rf)} axes"
+                )
             if any(own is not None and breaks(own, each) for own, each in zip(local.rf, wanted)):
                 yield f"{name}: rf {per_axis(local.rf)} is {side} {per_axis(wanted)}"
             elif side == "above" and local is output and output.global_via:

@@ -57,7 +57,9 @@ def explain(report: Report, layer: str | None, input: str | None) -> Explanation
         raise RFGraphError(f"layer '{asked.name}' has no local path from '{asked.input}' to explain")
     if layer is not None and row is not asked:
         cause = f"is global via {asked.global_via}" if asked.global_via else f"is {asked.status}"
-        raise RFGraphError(f"layer '{asked.name}' {cause}; the last layer with a local field is {report.names.short[row.key]}")
+        raise RFGraphError(
+            f"layer '{asked.name}' {cause}; the last layer with a local field is {report.names.short[row.key]}"
+        )
     source = report.input(row.input)
     axes = []
     for at, trail in enumerate(source.fields.trails(row.key)):
@@ -92,7 +94,18 @@ def _steps(report: Report, row: Row, at: int, route: Route, total: int) -> list[
         if window is not None:
             kernel, stride = window.extent, window.stride
         read = next((rows[link.source].stride for link in layer.links if link.source in rows), None)
-        steps.append(PathStep(layer.name, report.names.short[layer.key], layer.op, kernel, stride, read and read[at], reached - field, reached))
+        steps.append(
+            PathStep(
+                layer.name,
+                report.names.short[layer.key],
+                layer.op,
+                kernel,
+                stride,
+                read and read[at],
+                reached - field,
+                reached,
+            )
+        )
         field = reached
     return steps
 

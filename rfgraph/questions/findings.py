@@ -91,7 +91,12 @@ def _off_centre(report: Report, source: Input) -> Sought:
     if merges:
         most = round(max(offsets.values()), 2)
         amount = f"{number(most)} input position{'' if most == 1 else 's'}"
-        yield "off_centre", f"Branches merge off-centre at {_names(report, merges)}, by up to {amount}.", merges, {"offset": most}
+        yield (
+            "off_centre",
+            f"Branches merge off-centre at {_names(report, merges)}, by up to {amount}.",
+            merges,
+            {"offset": most},
+        )
 
 
 def _unread(report: Report, source: Input) -> Sought:

@@ -47,7 +47,9 @@ def _last_telling(report: Report, row: Row) -> Row:
     """Go back past activations and reshapes, to the window or merge that made the field."""
     rows, layer = report.rows[row.input], report.nodes[row.key]
     while not is_telling(report, row) and layer.links:
-        source = next((rows[link.source] for link in layer.links if link.source in rows and rows[link.source].rf == row.rf), None)
+        source = next(
+            (rows[link.source] for link in layer.links if link.source in rows and rows[link.source].rf == row.rf), None
+        )
         if source is None:
             break
         row, layer = source, report.nodes[source.key]
@@ -62,7 +64,9 @@ def is_telling(report: Report, row: Row) -> bool:
     if layer.kind in ("Conv", "Pool", "Resample", "Input"):
         return True
     sources = [rows[link.source] for link in layer.links if link.source in rows]
-    if not sources or any(all(getattr(row, name) != getattr(each, name) for each in sources) for name in ("rf", "global_via", "status")):
+    if not sources or any(
+        all(getattr(row, name) != getattr(each, name) for each in sources) for name in ("rf", "global_via", "status")
+    ):
         return True
     if layer.kind != "Merge" or row.rf is None or (layer.concat and layer.concat.wrapped is not None):
         return False

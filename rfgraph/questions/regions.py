@@ -59,7 +59,10 @@ def region(report: Report, row: Row, unit: Index) -> Region:
     else:
         short = f", or {len(spatial)} for its spatial part" if spatial else ""
         raise RFGraphError(f"layer '{row.name}' has the shape {dims(shape)}: give {len(shape)} indices{short}")
-    ranges = [_cells(chosen.get(dim, slice(None)), length, f"layer '{row.name}' ({dims(shape)})") for dim, length in enumerate(shape)]
+    ranges = [
+        _cells(chosen.get(dim, slice(None)), length, f"layer '{row.name}' ({dims(shape)})")
+        for dim, length in enumerate(shape)
+    ]
     real = report.real_reaches(row)
     box = [_span(real[axis], shape, ranges) if axis in real else None for axis in source.axes]
     free = [trail.reach for trail in source.fields.trails(row.key)]
@@ -68,7 +71,17 @@ def region(report: Report, row: Row, unit: Index) -> Region:
     unclipped = [reach and _span(reach, source.fields.layers[row.key].shape or (), ranges) for reach in free]
     centre = [span and (span[0] + span[1]) / 2 for span in (wide or real for wide, real in zip(unclipped, box))]
     spans = [[min(cells[0], cells[-1]), max(cells[0], cells[-1])] for cells in ranges]
-    return Region(row.name, row.input, list(shape), spans, _or_none(box), _or_none(centre), _or_none(unclipped), row.global_via, row.status)
+    return Region(
+        row.name,
+        row.input,
+        list(shape),
+        spans,
+        _or_none(box),
+        _or_none(centre),
+        _or_none(unclipped),
+        row.global_via,
+        row.status,
+    )
 
 
 def affected(report: Report, row: Row, point: Index) -> Affected:
@@ -77,7 +90,9 @@ def affected(report: Report, row: Row, point: Index) -> Affected:
         parts = [parts[axis] for axis in source.axes]
     if len(parts) != len(source.axes):
         raise RFGraphError(f"input '{source.name}' has {len(source.axes)} spatial axes: give one position for each")
-    ranges = [_cells(part, length, f"input '{source.name}' ({dims(source.size)})") for part, length in zip(parts, source.size)]
+    ranges = [
+        _cells(part, length, f"input '{source.name}' ({dims(source.size)})") for part, length in zip(parts, source.size)
+    ]
     box = [[min(cells[0], cells[-1]), max(cells[0], cells[-1])] for cells in ranges]
     real, spatial = report.real_reaches(row), spatial_dims(report, row)
     hit = np.full((1,) * len(shape), bool(real))
@@ -98,7 +113,10 @@ def affected(report: Report, row: Row, point: Index) -> Affected:
     hit = np.broadcast_to(hit, [max(0, window[dim].stop - window[dim].start) for dim in spatial])
     units = None
     if hit.any():
-        found = (np.flatnonzero(hit.any(axis=tuple(set(range(hit.ndim)) - {at}))) + window[dim].start for at, dim in enumerate(spatial))
+        found = (
+            np.flatnonzero(hit.any(axis=tuple(set(range(hit.ndim)) - {at}))) + window[dim].start
+            for at, dim in enumerate(spatial)
+        )
         units = [[int(cells[0]), int(cells[-1])] for cells in found]
     return Affected(row.name, row.input, box, units, spatial, int(hit.sum()), row.global_via, row.status)
 
@@ -111,7 +129,9 @@ def spatial_dims(report: Report, row: Row) -> list[int]:
 
 def _shape_of(row: Row) -> Shape:
     if row.shape is None or row.status in ("dynamic", "unknown"):
-        why = "its positions come from the data" if row.status == "dynamic" else "it comes after an operator with no rule"
+        why = (
+            "its positions come from the data" if row.status == "dynamic" else "it comes after an operator with no rule"
+        )
         raise RFGraphError(f"layer '{row.name}' has no fixed region: {why}")
     return row.shape
 

@@ -31,8 +31,14 @@ def seams(report: Report, source: Input, outputs: list[str], multiple: list[int]
             first, axes = found.setdefault(reason, (layer, []))
             found[reason] = min(first, layer, key=lambda each: each.order), sorted({*axes, axis})
     if not found:
-        found = {"resizes to a size that does not follow the input's": (layer, list(source.axes)) for layer in _fixed_resizes(report, source, nodes, multiple)[:1]}
-    return [Seam(layer.name, reason, axes) for reason, (layer, axes) in sorted(found.items(), key=lambda item: item[1][0].order)]
+        found = {
+            "resizes to a size that does not follow the input's": (layer, list(source.axes))
+            for layer in _fixed_resizes(report, source, nodes, multiple)[:1]
+        }
+    return [
+        Seam(layer.name, reason, axes)
+        for reason, (layer, axes) in sorted(found.items(), key=lambda item: item[1][0].order)
+    ]
 
 
 def _faults(source: Input, nodes: dict[str, Layer], outputs: list[str], axis: int) -> Iterator[tuple[Layer, str]]:
@@ -45,7 +51,10 @@ def _faults(source: Input, nodes: dict[str, Layer], outputs: list[str], axis: in
             yield layer, "has no rule" if status is Status.UNKNOWN else "takes its positions from the data"
         sides = [cause is not None and cause.key == key for cause in (trail.before, trail.after)]
         if any(sides):
-            yield layer, "reads the whole axis" if all(sides) else f"reads all {'earlier' if sides[0] else 'later'} positions"
+            yield (
+                layer,
+                "reads the whole axis" if all(sides) else f"reads all {'earlier' if sides[0] else 'later'} positions",
+            )
         if trail.reach is not None:
             yield from ((layer, reason) for reason in _local_faults(layer, trail.reach))
             unordered = None if trail.reach.open is not None else unordered or layer

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil, prod
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,8 +11,9 @@ import numpy as np
 
 from rfgraph.engine.fields import Fields
 from rfgraph.engine.reach import Reach
+from rfgraph.engine.trace import Trace
 from rfgraph.errors import RFGraphError
-from rfgraph.graph import facts_of, layers_of, upstream
+from rfgraph.graph import Layer, facts_of, layers_of, upstream
 from rfgraph.graph.steps import Status
 from rfgraph.questions.answer import Answer
 from rfgraph.questions.outcome import outcome_of
@@ -53,7 +54,7 @@ class Tiling(Answer):
     size: list[int]
     multiple: list[int]  # cut the input only at multiples of this
     halo: Sides  # what the outputs of a core read beyond it, by local paths
-    overlap: Sides  # the halo, rounded up so that pieces start on the multiple
+    overlap: Sides  # what to add to a core: the halo, rounded up so that pieces start on the multiple
     seamless: bool
     seams: list[Seam]  # why it is not
     outputs: list[Crop]
@@ -97,18 +98,32 @@ def tiling(report: Report, source: Input, tile: int | Sequence[int] | None) -> T
     fields, rows = source.fields, report.rows[source.name]
     outputs = [key for key in report.output_keys if key in rows]
     if not source.axes or not outputs:
-        raise RFGraphError(f"input '{source.name}' has no spatial axis that reaches an output, so there is nothing to tile")
+        raise RFGraphError(
+            f"input '{source.name}' has no spatial axis that reaches an output, so there is nothing to tile"
+        )
     # An output with no local field is taken at the last layer that has one.
     ends = [(outcome_of(report, rows[key]).local or rows[source.key]).key for key in outputs]
     used = [key for key in upstream(report.nodes, ends) if key in fields]
     multiple = [fields.multiple(axis, used) for axis in source.axes]
-    halo = [_halo(fields, [*ends, *outputs], axis) for axis in source.axes]
+    halo = [_halo(fields.separate, fields.layers, [*ends, *outputs], axis) for axis in source.axes]
     found = seams(report, source, outputs, multiple)
     misfits = [Seam(name, "does not fit this input", list(source.axes)) for name, _ in facts_of(report.graph).misfits]
     found += misfits if report.output_keys == facts_of(report.graph).outputs else []
-    overlap, lengths = _overlap(report, source, outputs, multiple, halo, exact=not found)
-    crops = [crop for key in outputs if (crop := _crop(report, source, key, overlap, lengths))]
-    history, lookahead, causal = zip(*(_time_sides(fields, outputs, axis, sides) for axis, sides in zip(source.axes, halo)))
+    # `sized` is the model at a size that the pieces' own is congruent to.
+    sized, traced = (report.nodes, fields) if found else _congruent(report, source, outputs, multiple)
+    size = [(sized[source.key].shape or ())[axis] for axis in source.axes]
+    needed = halo
+    if not found:
+        anchored = Trace(traced.root, source.axes, anchored=True).run(traced.layers)
+        needed = [_halo(anchored, traced.layers, outputs, axis) for axis in source.axes]
+    overlap = [
+        [before + -before % step, after + ((0 if found else length) - after) % step]
+        for (before, after), step, length in zip(needed, multiple, size)
+    ]
+    crops = [crop for key in outputs if (crop := _crop(report, source, sized[key], overlap, size))]
+    history, lookahead, causal = zip(
+        *(_time_sides(fields, outputs, axis, sides) for axis, sides in zip(source.axes, halo))
+    )
     return Tiling(
         source.name, list(source.axes), list(source.size), multiple, halo, overlap, not found, found, crops,
         list(history), list(lookahead), list(causal), *_cost(tile, multiple, overlap),
@@ -120,59 +135,47 @@ def _open_reach(fields: Fields, key: str, axis: int) -> Reach | None:
     return reach if reach is not None and reach.open is not None else None
 
 
-def _halo(fields: Fields, keys: list[str], axis: int) -> list[int]:
-    before = after = 0
-    for key in _ordered_ends(fields, keys, axis):
-        reach = _open_reach(fields, key, axis)
-        if reach is not None and reach.step > 0:
-            table = reach.table
+def _halo(trace: Trace, layers: Mapping[str, Layer], keys: list[str], axis: int) -> list[int]:
+    before = after = 0.0
+    for key in _ordered_ends(trace, layers, keys, axis):
+        reach = trace.states[key].reaches.get(axis)
+        if reach is not None and reach.open is not None and reach.step > 0:
+            table, core = reach.table, reach.step
             if reach.drifts:  # no period to speak of: take each unit as a core of its own
-                shift = np.arange(reach.period).reshape(-1, *[1] * (len(reach.digits) - (reach.open or 0) - 1)) * reach.pitch
-                before, after = max(before, ceil((table[0] + shift).max())), max(after, ceil((table[1] - shift).max() + 1 - max(reach.pitch, 1)))
-            else:
-                before, after = max(before, int(table[0].max())), max(after, int(table[1].max() + 1 - reach.step))
-    return [before, after]
+                shift = np.arange(reach.period).reshape(-1, *[1] * (len(reach.digits) - reach.open - 1)) * reach.pitch
+                table, core = np.array([table[0] + shift, table[1] - shift]), max(reach.pitch, 1)
+            before, after = max(before, table[0].max()), max(after, table[1].max() + 1 - core)
+    return [ceil(before - 1e-6), ceil(after - 1e-6)]
 
 
-def _ordered_ends(fields: Fields, keys: list[str], axis: int) -> set[str]:
+def _ordered_ends(trace: Trace, layers: Mapping[str, Layer], keys: list[str], axis: int) -> set[str]:
     """These layers or, where one has lost the axis's order as a detector's flattened heads do, those that feed it."""
     waiting, seen = list(keys), set(keys)
     while waiting:
-        reach = fields.separate.states[key := waiting.pop()].trails[axis].reach
+        reach = trace.states[key := waiting.pop()].reaches.get(axis)
         if reach is not None and reach.open is None:
-            sources = {link.source for link in fields.layers[key].links if link.source in fields} - seen
+            sources = {link.source for link in layers[key].links if link.source in trace.states} - seen
             seen |= sources
             waiting += sources
     return seen
 
 
-def _overlap(
-    report: Report, source: Input, outputs: list[str], multiple: list[int], halo: Sides, exact: bool
-) -> tuple[Sides, tuple[Sequence[int], dict[str, tuple[int, ...] | None]]]:
-    """The overlap; and an input size that the pieces' are congruent to, with the outputs' shapes at it.
+def _congruent(
+    report: Report, source: Input, outputs: list[str], multiple: list[int]
+) -> tuple[Mapping[str, Layer], Fields]:
+    """The model at the next size that is a multiple, if it places things there as it does at its own size.
 
-    If the input's length is no multiple, rounding and SAME padding may place things otherwise than they do in a piece
-    whose length is one. Pieces then get the input's own remainder.
+    Rounding, centre crops and SAME padding may not. Pieces then need the same remainder as the input's length has.
     """
-    shapes = {key: report.nodes[key].shape for key in outputs}
-    size: Sequence[int] = source.size
-    rounded = [length + -length % step for length, step in zip(size, multiple)]
+    rounded = [length + -length % step for length, step in zip(source.size, multiple)]
     rebuild = facts_of(report.graph).rebuild
-    if exact and rounded != list(size) and rebuild is not None:
+    if rounded != list(source.size) and rebuild is not None:
         layers = layers_of(rebuild({source.key: report.nodes[source.key].with_lengths(source.axes, rounded)}))
-        if layers.keys() >= report.nodes.keys() and _placed_alike(source.fields, Fields.trace(layers, source.key, source.axes), outputs):
-            size, shapes = rounded, {key: layers[key].shape for key in outputs}
-    overlap = []
-    for axis, length, step, (before, after) in zip(source.axes, size, multiple, halo):
-        # An unpadded model may need more than the halo before it yields all of a core's outputs.
-        for key, shape in shapes.items():
-            reach = _open_reach(source.fields, key, axis)
-            if exact and shape and reach is not None and reach.open is not None:
-                digit = reach.digits[reach.open]
-                if digit.top == (source.fields.layers[key].shape or ())[digit.dim]:
-                    after = max(after, ceil(length - shape[digit.dim] / digit.inner * reach.pitch))
-        overlap.append([before + -before % step, after + ((length if exact else 0) - after) % step])
-    return overlap, (size, shapes)
+        if layers.keys() >= report.nodes.keys():
+            fields = Fields.trace(layers, source.key, source.axes)
+            if _placed_alike(source.fields, fields, outputs):
+                return layers, fields
+    return report.nodes, source.fields
 
 
 def _placed_alike(one: Fields, other: Fields, keys: list[str]) -> bool:
@@ -183,18 +186,22 @@ def _placed_alike(one: Fields, other: Fields, keys: list[str]) -> bool:
         if key in one
         for axis in one.axes
     )
-    return all(a is b or (a is not None and b is not None and a.step == b.step and np.array_equal(a.table, b.table)) for a, b in pairs)
+    return all(
+        a is b or (a is not None and b is not None and a.step == b.step and np.array_equal(a.table, b.table))
+        for a, b in pairs
+    )
 
 
-def _crop(
-    report: Report, source: Input, key: str, overlap: Sides, lengths: tuple[Sequence[int], dict[str, tuple[int, ...] | None]]
-) -> Crop | None:
-    size, shape, stride = lengths[0], lengths[1][key], report.rows[source.name][key].stride
+def _crop(report: Report, source: Input, output: Layer, overlap: Sides, size: list[int]) -> Crop | None:
+    key, shape, stride = output.key, output.shape, report.rows[source.name][output.key].stride
     reaches = [_open_reach(source.fields, key, axis) for axis in source.axes]
-    places = [reach.digits[reach.open].dim if reach and reach.open is not None and reach.step > 0 else None for reach in reaches]
+    places = [
+        reach.digits[reach.open].dim if reach and reach.open is not None and reach.step > 0 else None
+        for reach in reaches
+    ]
     if shape is None or stride is None:
         return None
-    crop = Crop(report.nodes[key].tensor, [], [], [], [])
+    crop = Crop(output.tensor, [], [], [], [])
     for (before, after), spacing, length, dim in zip(overlap, stride, size, places):
         usable = dim is not None and spacing is not None and places.count(dim) == 1
         spare = after - length + shape[dim or 0] * (spacing or 0)
@@ -205,7 +212,9 @@ def _crop(
     return crop if any(crop.scale) else None
 
 
-def _time_sides(fields: Fields, outputs: list[str], axis: int, halo: list[int]) -> tuple[int | None, int | None, bool | None]:
+def _time_sides(
+    fields: Fields, outputs: list[str], axis: int, halo: list[int]
+) -> tuple[int | None, int | None, bool | None]:
     if any(fields.status(key) >= Status.DYNAMIC for key in outputs):
         return None, None, None
     trails = [fields.separate.states[key].trails[axis] for key in outputs]
@@ -225,7 +234,9 @@ def _cost(
     asked = as_shape(tile)
     asked = asked * len(multiple) if len(asked) == 1 else asked
     if len(asked) != len(multiple):
-        raise RFGraphError(f"the tile {dims(asked)} should have one length, or one for each of {len(multiple)} spatial axes")
+        raise RFGraphError(
+            f"the tile {dims(asked)} should have one length, or one for each of {len(multiple)} spatial axes"
+        )
     core = [(length - sum(sides)) // step * step for length, sides, step in zip(asked, overlap, multiple)]
     if min(core) < 1:
         least = dims(sum(sides) + step for sides, step in zip(overlap, multiple))

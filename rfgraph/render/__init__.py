@@ -48,4 +48,6 @@ def json_text(data: dict[str, Any] | list[Any]) -> str:
 
     if isinstance(data, list):
         return value_text(data, "") + "\n"
-    return "{\n" + ",\n".join(f"  {json.dumps(name)}: {value_text(value, '  ')}" for name, value in data.items()) + "\n}\n"
+    return (
+        "{\n" + ",\n".join(f"  {json.dumps(name)}: {value_text(value, '  ')}" for name, value in data.items()) + "\n}\n"
+    )

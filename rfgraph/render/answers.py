@@ -49,10 +49,15 @@ def _caveats(answer: Region | Affected | Explanation) -> Lines:
 
 
 def _region(region: Region, rate: float | None) -> Lines:
-    index = (":" if 0 < span[1] - span[0] == length - 1 else _spans_text([span]) for span, length in zip(region.unit, region.shape))
+    index = (
+        ":" if 0 < span[1] - span[0] == length - 1 else _spans_text([span])
+        for span, length in zip(region.unit, region.shape)
+    )
     subject = f"{region.layer}[{','.join(index)}]"
     if region.box is None:
-        yield f"{subject} has no local dependence on {region.input}" + ("." if region.global_via else ": it lies in padding.")
+        yield f"{subject} has no local dependence on {region.input}" + (
+            "." if region.global_via else ": it lies in padding."
+        )
     else:
         yield f"{subject} sees this part of {region.input}:"
         box, wide = region.box, region.unclipped or region.box
@@ -101,7 +106,10 @@ def _tiling(plan: Tiling, rate: float | None) -> Lines:
         if set(output.scale) != {1}:
             sides[f"scale of {output.output}"] = [stride_text([factor]) for factor in output.scale]
     yield ""
-    yield from _indented({"": list(sides)} | {f"{name}s": [row[at] for row in sides.values()] for at, name in enumerate(axis_names(len(plan.axes)))})
+    yield from _indented(
+        {"": list(sides)}
+        | {f"{name}s": [row[at] for row in sides.values()] for at, name in enumerate(axis_names(len(plan.axes)))}
+    )
     yield ""
     if plan.outputs:
         yield "Extend each core by the overlap, run it, and crop the result. At the input's own borders add and crop nothing."
@@ -134,9 +142,15 @@ def _explanation(explanation: Explanation, rate: float | None) -> Lines:
     count = explanation.paths
     ways = plural(count, "path") if count < 10**15 else f"about 10^{log10(count):.0f} paths"
     yield f"{explanation.layer}: rf {dims(paths.rf for paths in explanation.axes)}, over {ways} from {explanation.input}."
-    alike = all((each.rf, each.widest, each.narrowest) == (explanation.axes[0].rf, explanation.axes[0].widest, explanation.axes[0].narrowest) for each in explanation.axes)
+    alike = all(
+        (each.rf, each.widest, each.narrowest)
+        == (explanation.axes[0].rf, explanation.axes[0].widest, explanation.axes[0].narrowest)
+        for each in explanation.axes
+    )
     for paths in explanation.axes[:1] if alike else explanation.axes:
-        yield from _axis_paths(paths, "" if alike else f" along axis {paths.axis}", rate if len(explanation.axes) == 1 else None)
+        yield from _axis_paths(
+            paths, "" if alike else f" along axis {paths.axis}", rate if len(explanation.axes) == 1 else None
+        )
     yield ""
     yield "A window adds (kernel - 1) x spacing, where spacing is the product of the strides before it."
     spacings = [step.spacing for step in explanation.axes[0].widest if step.spacing]

@@ -30,7 +30,11 @@ def shown_inputs(report: Report, everything: bool) -> list[Input]:
 
 
 def heading(report: Report, source: Input) -> str:
-    axes = f"spatial {'axis' if len(source.axes) == 1 else 'axes'} {', '.join(map(str, source.axes))}" if source.axes else "no spatial axes"
+    axes = (
+        f"spatial {'axis' if len(source.axes) == 1 else 'axes'} {', '.join(map(str, source.axes))}"
+        if source.axes
+        else "no spatial axes"
+    )
     return printable(f"{source.name} {dims(source.shape)}{' (size assumed)' if source.assumed else ''}, {axes}")
 
 
@@ -57,7 +61,11 @@ def kernel_text(report: Report, row: Row) -> str:
         return ""
     kernel, stride, _, dilation = layer.geometry
     step = " up" if any(isinstance(window, Transposed) for window in layer.windows) else "/"
-    return dims(kernel) + (f"{step}{per_axis(stride)}" if max(stride) > 1 else "") + (f" d{per_axis(dilation)}" if max(dilation) > 1 else "")
+    return (
+        dims(kernel)
+        + (f"{step}{per_axis(stride)}" if max(stride) > 1 else "")
+        + (f" d{per_axis(dilation)}" if max(dilation) > 1 else "")
+    )
 
 
 def size_text(report: Report, row: Row) -> str:
@@ -73,7 +81,9 @@ def columns(report: Report, rows: list[Row], everything: bool, rate: float | Non
         "layer": [report.names.short[row.key] for row in rows],
         "op": [printable(row.op) for row in rows],
         "kernel": [kernel_text(report, row) for row in rows],
-        "output": [("?" if row.shape is None else dims(row.shape)) if everything else size_text(report, row) for row in rows],
+        "output": [
+            ("?" if row.shape is None else dims(row.shape)) if everything else size_text(report, row) for row in rows
+        ],
         "stride": [stride_text(row.stride) for row in rows],
         "rf": [field_text(row) for row in rows],
         "time": [duration(row.rf[0] or 0, rate) if rate and row.rf and len(row.rf) == 1 else "" for row in rows],
@@ -92,7 +102,9 @@ def sized_field(row: Row, rate: float | None) -> str:
 def answer_lines(report: Report, rate: float | None) -> list[str]:
     several = len(shown_inputs(report, False)) > 1
     return [
-        printable(f"{each.output.tensor}{f' from {each.output.input}' if several else ''}: {answer(report, each, rate)}")
+        printable(
+            f"{each.output.tensor}{f' from {each.output.input}' if several else ''}: {answer(report, each, rate)}"
+        )
         for each in outcomes(report)
     ]
 
@@ -113,6 +125,8 @@ def answer(report: Report, outcome: Outcome, rate: float | None) -> str:
     also = f"; also global via {short_name(report, local.global_via)}" if local.global_via else ""
     if end is None:
         return text + also
-    lost = f"{field_text(end)} from {report.names.short[end.key]}" if field_text(end) != "-" else "no dependence after it"
+    lost = (
+        f"{field_text(end)} from {report.names.short[end.key]}" if field_text(end) != "-" else "no dependence after it"
+    )
     later = f", and {output.status} by the output" if output.status != end.status else ""
     return f"last local {text}, at {report.names.short[local.key]}; {lost}{later}{also}"

@@ -39,8 +39,16 @@ def markdown(report: Report, options: Options) -> str:
     lines = []
     for source in cells.shown_inputs(report, options.all):
         columns = cells.columns(report, cells.shown_rows(report, source, options.all), options.all, options.rate)
-        lines += [f"**{escaped(printable(report.title))}**: {escaped(cells.heading(report, source))}", "", *markdown_table(columns, cells.TEXT_COLUMNS), ""]
-    for group in ([printable(finding.message) for finding in report.findings], cells.answer_lines(report, options.rate)):
+        lines += [
+            f"**{escaped(printable(report.title))}**: {escaped(cells.heading(report, source))}",
+            "",
+            *markdown_table(columns, cells.TEXT_COLUMNS),
+            "",
+        ]
+    for group in (
+        [printable(finding.message) for finding in report.findings],
+        cells.answer_lines(report, options.rate),
+    ):
         lines += [*(f"- {escaped(line)}" for line in group), ""] if group else []
     return "\n".join(lines)
 

@@ -20,7 +20,7 @@ _LONGEST_LINE = 200
 def graph(report: Report, options: Options) -> str:
     lines = [
         "digraph rfgraph {",
-        f'  graph [label={_quoted(report.title, "darker blue: wider field; violet: global; grey: not known")} labelloc=t fontname=Helvetica]',
+        f"  graph [label={_quoted(report.title, 'darker blue: wider field; violet: global; grey: not known')} labelloc=t fontname=Helvetica]",
         '  node [shape=box style="filled,rounded" colorscheme=blues9 fontname=Helvetica fontsize=10 color="#555555"]',
     ]
     widest = max((max(size or 1 for size in row.rf) for row in report.layers if row.rf), default=1)
@@ -33,7 +33,9 @@ def graph(report: Report, options: Options) -> str:
             nodes.setdefault(row.key, []).append(row)
             edges.update({f"  n{orders[parent]} -> n{order}": None for parent in parents})
     for key, rows in nodes.items():
-        kind = " ".join(filter(None, (rows[0].op, cells.kernel_text(report, rows[0]), f"-> {cells.size_text(report, rows[0])}")))
+        kind = " ".join(
+            filter(None, (rows[0].op, cells.kernel_text(report, rows[0]), f"-> {cells.size_text(report, rows[0])}"))
+        )
         fields = [f"rf {cells.field_text(row)}" + f" of {row.input}" * (len(report.inputs) > 1) for row in rows]
         label = _quoted(report.names.short[key], kind, *fields)
         lines.append(f"  n{report.nodes[key].order} [label={label} {_fill(rows[0], widest)}]")
@@ -49,5 +51,8 @@ def _fill(row: Row, widest: int) -> str:
 
 def _quoted(*lines: str) -> str:
     """Graphviz reads backslash escapes and HTML entities even in a plain label."""
-    texts = (printable(line)[:_LONGEST_LINE].replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
+    texts = (
+        printable(line)[:_LONGEST_LINE].replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+        for line in lines
+    )
     return '"' + "\\n".join(texts) + '"'

@@ -18,7 +18,9 @@ def widths_of(columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
     return {title: max(map(width_of, [title, *cells])) for title, cells in columns.items()}
 
 
-def grid(columns: Mapping[str, Sequence[str]], left: Collection[str], widths: Mapping[str, int] | None = None) -> list[str]:
+def grid(
+    columns: Mapping[str, Sequence[str]], left: Collection[str], widths: Mapping[str, int] | None = None
+) -> list[str]:
     """A title line and a line for each row. A first cell too wide for its column gets a line to itself."""
     widths = widths or widths_of(columns)
     sides = [(widths[title], title in left) for title in columns]

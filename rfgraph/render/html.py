@@ -30,13 +30,26 @@ if TYPE_CHECKING:
     from rfgraph.report import Input, Report
 
 _EMPTY = -(1 << 31)  # a table entry for a unit that depends on nothing
-_PICTURES = {rb"\x89PNG": "png", rb"\xff\xd8\xff": "jpeg", rb"GIF8": "gif", rb"RIFF....WEBP": "webp", rb"BM": "bmp", rb"....ftypavif": "avif"}
+_PICTURES = {
+    rb"\x89PNG": "png",
+    rb"\xff\xd8\xff": "jpeg",
+    rb"GIF8": "gif",
+    rb"RIFF....WEBP": "webp",
+    rb"BM": "bmp",
+    rb"....ftypavif": "avif",
+}
 
 
 def page(report: Report, options: Options) -> str:
     tables = _Tables()
     views = [_view(report, source, options, tables) for source in cells.shown_inputs(report, False)]
-    data = {"views": views, "tables": tables.packed(), "empty": _EMPTY, "rate": options.rate, "image": _picture(options.image)}
+    data = {
+        "views": views,
+        "tables": tables.packed(),
+        "empty": _EMPTY,
+        "rate": options.rate,
+        "image": _picture(options.image),
+    }
     notes = [("warning", text) for text in report.warnings] + [("finding", each.message) for each in report.findings]
     folder = Path(__file__).with_name("page")
     parts = {
@@ -44,7 +57,9 @@ def page(report: Report, options: Options) -> str:
         "answers": "".join(f"<li>{escape(line)}</li>" for line in cells.answer_lines(report, options.rate)),
         "notes": "".join(f'<li class="{kind}">{escape(printable(text))}</li>' for kind, text in notes),
         "style": (folder / "page.css").read_text("utf-8"),
-        "script": "\n".join((folder / name).read_text("utf-8") for name in ("lookup.js", "network.js", "canvas.js", "main.js")),
+        "script": "\n".join(
+            (folder / name).read_text("utf-8") for name in ("lookup.js", "network.js", "canvas.js", "main.js")
+        ),
         "data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
     }
     return re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], (folder / "page.html").read_text("utf-8"))
@@ -62,14 +77,23 @@ class _Tables:
     def add(self, reach: Reach, spatial: list[int]) -> list[Any]:
         """[offset, digits]: each digit is [place in the unit's spatial index, inner, size]."""
         if (reach, tuple(spatial)) not in self._known:
-            united = reach.without([place for place, digit in enumerate(reach.digits) if digit.dim not in spatial]).closed()
-            table = np.where(united.table == NOTHING, _EMPTY, united.table.clip(_EMPTY + 1, -_EMPTY - 1)).astype(np.int32)
+            united = reach.without(
+                [place for place, digit in enumerate(reach.digits) if digit.dim not in spatial]
+            ).closed()
+            table = np.where(united.table == NOTHING, _EMPTY, united.table.clip(_EMPTY + 1, -_EMPTY - 1)).astype(
+                np.int32
+            )
             offset = self._offsets.setdefault(table.tobytes(), self._size)
             if offset == self._size:
                 self._arrays.append(table.ravel())
                 self._size += table.size
-                limits.require(self._size, limits.ALL_TABLES, "the number of positions in the page (try a smaller --size)")
-            self._known[reach, tuple(spatial)] = [offset, [[spatial.index(digit.dim), digit.inner, digit.size] for digit in united.digits]]
+                limits.require(
+                    self._size, limits.ALL_TABLES, "the number of positions in the page (try a smaller --size)"
+                )
+            self._known[reach, tuple(spatial)] = [
+                offset,
+                [[spatial.index(digit.dim), digit.inner, digit.size] for digit in united.digits],
+            ]
         return self._known[reach, tuple(spatial)]
 
     def packed(self) -> str:
@@ -91,7 +115,9 @@ def _view(report: Report, source: Input, options: Options, tables: _Tables) -> d
             spatial, free = spatial_dims(report, row), [trail.reach for trail in source.fields.trails(key)]
             layers[places[key]] |= {
                 "units": [row.shape[dim] for dim in spatial],
-                "lying": [spatial.index(min(reach.whole_dims)) if reach and reach.whole_dims else None for reach in free],
+                "lying": [
+                    spatial.index(min(reach.whole_dims)) if reach and reach.whole_dims else None for reach in free
+                ],
                 "box": [tables.add(real[axis], spatial) if axis in real else None for axis in source.axes],
                 "unclipped": [reach and tables.add(reach.cropped(row.shape), spatial) for reach in free],
             }
@@ -117,7 +143,11 @@ def _first_shown(outline: Outline, last: int, source: Input) -> int:
 
     if fits(outline.rows[last]):
         return last
-    return max((place for place in range(1, last) if fits(outline.rows[place])), key=lambda at: max(each or 0 for each in outline.rows[at].rf or ()), default=last)
+    return max(
+        (place for place in range(1, last) if fits(outline.rows[place])),
+        key=lambda at: max(each or 0 for each in outline.rows[at].rf or ()),
+        default=last,
+    )
 
 
 def _layer(report: Report, row: Row, route: int | None) -> dict[str, Any]:
@@ -133,7 +163,13 @@ def _layer(report: Report, row: Row, route: int | None) -> dict[str, Any]:
     return {
         "name": printable(row.name),
         "facts": {title: text for title, text in facts.items() if text},
-        "state": "local" if row.rf else row.status if row.status in ("dynamic", "unknown") else "global" if row.global_via else "none",
+        "state": "local"
+        if row.rf
+        else row.status
+        if row.status in ("dynamic", "unknown")
+        else "global"
+        if row.global_via
+        else "none",
         "rf": max(size or 0 for size in row.rf) if row.rf else None,
         "stride": row.stride,
         "window": layer.geometry is not None,

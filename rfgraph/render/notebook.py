@@ -18,11 +18,15 @@ def notebook_table(report: Report) -> str:
         columns = cells.columns(report, cells.shown_rows(report, source, False), False, None)
         sides = ["left" if title in cells.TEXT_COLUMNS else "right" for title in columns]
         lines = [
-            "<tr>" + "".join(f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>' for cell, side in zip(row, sides)) + "</tr>"
+            "<tr>"
+            + "".join(f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>' for cell, side in zip(row, sides))
+            + "</tr>"
             for tag, row in [("th", tuple(columns)), *(("td", row) for row in zip(*columns.values()))]
         ]
         caption = escape(f"{printable(report.title)}: {cells.heading(report, source)}")
-        parts.append(f"<table><caption>{caption}</caption><thead>{lines[0]}</thead><tbody>{''.join(lines[1:])}</tbody></table>")
+        parts.append(
+            f"<table><caption>{caption}</caption><thead>{lines[0]}</thead><tbody>{''.join(lines[1:])}</tbody></table>"
+        )
     notes = [*report.warnings, *(finding.message for finding in report.findings)]
     parts.append("<ul>" + "".join(f"<li>{escape(printable(note))}</li>" for note in notes) + "</ul>")
     parts += [f"<p><strong>{escape(line)}</strong></p>" for line in cells.answer_lines(report, None)]

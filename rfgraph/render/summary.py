@@ -28,7 +28,9 @@ def summary_text(summaries: list[Summary], format: str, options: Options) -> str
         "model": [printable(each.model) for each in summaries],
         "input": [dims(each.size) if each.size else "-" for each in summaries],
         "rf": [per_axis(each.rf) for each in summaries],
-        "time": [duration(each.rf[0] or 0, rate) if rate and each.rf and len(each.rf) == 1 else "" for each in summaries],
+        "time": [
+            duration(each.rf[0] or 0, rate) if rate and each.rf and len(each.rf) == 1 else "" for each in summaries
+        ],
         "stride": [stride_text(each.stride) for each in summaries],
         "narrowest": [per_axis(each.path_min) for each in summaries],
         "note": [_note(each) for each in summaries],
@@ -40,5 +42,9 @@ def summary_text(summaries: list[Summary], format: str, options: Options) -> str
 def _note(summary: Summary) -> str:
     if summary.error is not None:
         return "could not be read"
-    notes = {"global": summary.global_via, str(summary.status): summary.status != "exact", "size assumed": summary.assumed}
+    notes = {
+        "global": summary.global_via,
+        str(summary.status): summary.status != "exact",
+        "size assumed": summary.assumed,
+    }
     return ", ".join(note for note, applies in notes.items() if applies)

@@ -61,12 +61,19 @@ class Chart:
 
     def svg(self) -> str:
         rows = [self.outline.rows[place] for place in self.trunk.values()]
-        lines = {"widest path": ("widest", _WIDEST, "path_max"), "narrowest path": ("narrowest", _NARROWEST, "path_min")}
+        lines = {
+            "widest path": ("widest", _WIDEST, "path_max"),
+            "narrowest path": ("narrowest", _NARROWEST, "path_min"),
+        }
         if any(row.rf != row.path_max for row in rows):
             lines = {"field": ("field", _FIELD, "rf")} | lines
-        series = {label: [(getattr(row, name) or ())[self.axis] or 0 for row in rows] for label, (*_, name) in lines.items()}
+        series = {
+            label: [(getattr(row, name) or ())[self.axis] or 0 for row in rows] for label, (*_, name) in lines.items()
+        }
         title = escape(printable(f"Receptive field of {self.report.title}"))
-        parts = [f'<rect width="100%" height="100%" fill="#fff"/><text x="12" y="22" font-size="15" fill="#111827">{title}</text>'] * self.titled
+        parts = [
+            f'<rect width="100%" height="100%" fill="#fff"/><text x="12" y="22" font-size="15" fill="#111827">{title}</text>'
+        ] * self.titled
         parts += self._frame()
         band = [*zip(self.trunk, series["widest path"]), *reversed(list(zip(self.trunk, series["narrowest path"])))]
         parts.append(f'<polygon class="band" points="{self._points(band)}" fill="{_WIDEST}" opacity=".08"/>')
@@ -81,11 +88,15 @@ class Chart:
             legend_x += 36 + round(6.3 * len(text))
         for depth, row in zip(self.trunk, rows) if self.titled and len(rows) <= _MOST_DOTS else ():
             centre = f'cx="{self.x(depth)}" cy="{self.y((row.path_max or ())[self.axis] or 0)}"'
-            parts.append(f'<circle {centre} r="2.5" fill="{_WIDEST}"><title>{escape(printable(row.name))}</title></circle>')
+            parts.append(
+                f'<circle {centre} r="2.5" fill="{_WIDEST}"><title>{escape(printable(row.name))}</title></circle>'
+            )
         size = f' width="{self.width}" height="{self.height}"' * self.titled
         return (
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {self.width} {self.height}"{size} role="img" '
-            f'aria-label="{title}" font-family="system-ui, sans-serif" font-size="12">\n' + "\n".join(parts) + "\n</svg>"
+            f'aria-label="{title}" font-family="system-ui, sans-serif" font-size="12">\n'
+            + "\n".join(parts)
+            + "\n</svg>"
         )
 
     def _points(self, pairs: list[tuple[int, int]]) -> str:
@@ -102,7 +113,9 @@ class Chart:
         unit = f" {axis_names(len(self.source.axes))[self.axis]}s" if differ else ""
         parts.append(_text((left + right) / 2, self.height - 4, "depth in layers", "middle"))
         if self.length <= self.y_top:
-            parts.append(f'<path class="limit" d="M{left} {self.y(self.length)}H{right}" stroke="{_INK}" stroke-dasharray="2 3"/>')
+            parts.append(
+                f'<path class="limit" d="M{left} {self.y(self.length)}H{right}" stroke="{_INK}" stroke-dasharray="2 3"/>'
+            )
             parts.append(_text(left + 6, self.y(self.length) - 5, f"input {self.length:,}{unit}"))
         else:
             parts.append(_text(left + 6, self.top + 14, f"input {self.length:,}{unit}, above the chart"))

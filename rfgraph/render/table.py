@@ -25,7 +25,13 @@ def table(report: Report, options: Options) -> str:
     for source in cells.shown_inputs(report, options.all):
         rows = cells.shown_rows(report, source, options.all)
         titles, *body = _layer_lines(report, rows, options)
-        lines += [wrapped(f"{printable(report.title)}: {cells.heading(report, source)}", options.width), "", bold(titles), *body, ""]
+        lines += [
+            wrapped(f"{printable(report.title)}: {cells.heading(report, source)}", options.width),
+            "",
+            bold(titles),
+            *body,
+            "",
+        ]
     if report.findings:
         lines += [*(wrapped(f"- {printable(finding.message)}", options.width) for finding in report.findings), ""]
     lines += [bold(wrapped(line, options.width)) for line in cells.answer_lines(report, options.rate)]
@@ -43,7 +49,10 @@ def _layer_lines(report: Report, rows: list[Row], options: Options) -> list[str]
 
     if options.width is not None and widths["layer"] > room() and "op" in columns:
         kinds = (report.nodes[row.key].kind for row in rows)
-        columns["op"] = [op if len(op) <= _SHORT_OP else op[: _SHORT_OP - 1] + "." if kind == "Other" else kind for op, kind in zip(columns["op"], kinds)]
+        columns["op"] = [
+            op if len(op) <= _SHORT_OP else op[: _SHORT_OP - 1] + "." if kind == "Other" else kind
+            for op, kind in zip(columns["op"], kinds)
+        ]
         widths = widths_of(columns)
         if room() < min(widths["layer"], _NARROWEST_NAME):
             del columns["op"], widths["op"]

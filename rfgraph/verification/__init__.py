@@ -59,7 +59,12 @@ def verify(
     measurement = Measurement(recipe.model.proto, recipe.model.store)
 
     def reanalyse(changed: Input, shape: Shape) -> Report:
-        return analyze(report.graph, {each.name: shape for each in report.inputs if each.shape == changed.shape}, source, target=target)
+        return analyze(
+            report.graph,
+            {each.name: shape for each in report.inputs if each.shape == changed.shape},
+            source,
+            target=target,
+        )
 
     sources = [each for each in report.inputs if each.axes]
     tensors = sum(len(node.output) for node in recipe.model.proto.graph.node)

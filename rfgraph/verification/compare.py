@@ -39,7 +39,7 @@ class Comparison:
     unmeasured: dict[str, str] = field(default_factory=dict)  # by key, the reason
     regions: list[Row] = field(default_factory=list)  # those whose regions agree
     settled: set[tuple[str, int]] = field(default_factory=set)  # (key, axis) whose rf is confirmed or refuted
-    within_input: set[tuple[str, int]] = field(default_factory=set)  # those settled without a longer input
+    within_input: set[tuple[str, int]] = field(default_factory=set)  # those whose field fits in the input as it is
 
     def run(self) -> None:
         rows = [row for row in self.report.layers if row.input == self.source.name and row.key != self.source.key]
@@ -54,7 +54,6 @@ class Comparison:
             if isinstance(found, Marked):
                 for at, length in enumerate(self.source.size):
                     self._compare_field(row, at, found.marks[3 * at : 3 * at + 3], found, length)
-        self.within_input = set(self.settled)
         for at in range(len(self.source.axes)):
             self._on_longer_input(at)
         for row in self.regions:
@@ -66,13 +65,19 @@ class Comparison:
 
     def _measured(self, report: Report, rows: list[Row], axes: tuple[int, ...]) -> Iterator[tuple[Row, Marked | str]]:
         layers = layers_of(report.graph)
-        shapes = {layers[key].tensor: layers[key].shape or () for key in (*facts_of(report.graph).inputs, self.source.key)}
+        shapes = {
+            layers[key].tensor: layers[key].shape or () for key in (*facts_of(report.graph).inputs, self.source.key)
+        }
         uses = Counter(row.tensor for row in rows)
         waiting = {row.tensor: row for row in rows if uses[row.tensor] == 1}
         for name, outcome in self.measurement.run(shapes, layers[self.source.key].tensor, axes):
             self.advance()
             if (row := waiting.pop(name, None)) is not None:
-                known = outcome if isinstance(outcome, Marked | UnmeasurableError) else Marked.blank(outcome.shape, 3 * len(axes))
+                known = (
+                    outcome
+                    if isinstance(outcome, Marked | UnmeasurableError)
+                    else Marked.blank(outcome.shape, 3 * len(axes))
+                )
                 yield row, known if isinstance(known, Marked) else str(known)
             if not waiting:
                 break
@@ -111,7 +116,10 @@ class Comparison:
                 wrong = claimed != mark if row.status == "exact" else claimed < mark
                 if wrong.any():
                     unit = tuple(int(index) for index in np.argwhere(wrong)[0])
-                    said, seen = ("none" if not each else int(length - each if side == "first" else each - 1) for each in (claimed[unit], mark[unit]))
+                    said, seen = (
+                        "none" if not each else int(length - each if side == "first" else each - 1)
+                        for each in (claimed[unit], mark[unit])
+                    )
                     return f"on axis {axis}, the {side} position of unit {list(unit)} is {said}, measured {seen}"
         return None
 
@@ -127,11 +135,15 @@ class Comparison:
         first, last = np.broadcast_arrays(length - marks[0], marks[1] - 1)
         read = last >= 0
         extent = last.max() - first.min(where=read, initial=length) + 1
-        clear = read & (first > 0) & (last < length - 1) & (2 * (last - first + 1) <= max(extent + claimed, 2 * claimed))
+        clear = (
+            read & (first > 0) & (last < length - 1) & (2 * (last - first + 1) <= max(extent + claimed, 2 * claimed))
+        )
         widest = int((last - first + 1).max(where=clear, initial=0))
         multiple, stride = self.multiples[axis], row.stride and row.stride[at]
         central = (clear & (3 * (first + last) > 2 * length) & (3 * (first + last) < 4 * length)).any()
         roomy = bool(stride) and central and extent >= 1.5 * claimed + 3 * multiple
+        if length == self.source.size[at] and (roomy or widest == claimed):
+            self.within_input.add((row.key, axis))
         if widest == claimed:
             self.settled.add((row.key, axis))
             if roomy and not self._drifts(row, at):
@@ -149,7 +161,12 @@ class Comparison:
         """Follow `stride` from `start` to two units in the middle, a whole number of periods on."""
         axis, stride, start = self.source.axes[at], (row.stride or ())[at] or 1, row.start and row.start[at]
         lying = [dim for dim in range(first.ndim) if spans(place, (dim,))]
-        if start is None or len(lying) != 1 or stride < 0 or any(other is not place and spans(other, (lying[0],)) for other in found.places):
+        if (
+            start is None
+            or len(lying) != 1
+            or stride < 0
+            or any(other is not place and spans(other, (lying[0],)) for other in found.places)
+        ):
             return
         line, multiple = first.min(tuple(set(range(first.ndim)) - set(lying))), self.multiples[axis]
         middle = (length - ((row.rf or ())[at] or 0)) // 2
@@ -158,7 +175,9 @@ class Comparison:
             if not 0 < unit < len(line) - 1 or len(line) * stride >= 2 * length:
                 continue
             if line[unit] < start + shift or (line[unit] > start + shift and self._shows_every_branch(row, at)):
-                self.differences.append(f"{row.name}: stride and start on axis {axis} put unit {unit} at {start + shift}, measured {line[unit]:.0f}")
+                self.differences.append(
+                    f"{row.name}: stride and start on axis {axis} put unit {unit} at {start + shift}, measured {line[unit]:.0f}"
+                )
                 return
 
     def _drifts(self, row: Row, at: int) -> bool:
@@ -167,12 +186,18 @@ class Comparison:
 
     def _on_longer_input(self, at: int) -> None:
         axis = self.source.axes[at]
-        rows = [row for row in self.regions if row.rf and row.rf[at] and row.status == "exact" and (row.key, axis) not in self.settled]
+        rows = [
+            row
+            for row in self.regions
+            if row.rf and row.rf[at] and row.status == "exact" and (row.key, axis) not in self.settled
+        ]
         rows = [row for row in rows if not self._drifts(row, at)]
         if not rows:
             return
         multiple, widest = self.multiples[axis], max((row.rf or ())[at] or 0 for row in rows)
-        length = self.source.size[at] + multiple * max(1, ceil((1.6 * widest + 4 * multiple + 8 - self.source.size[at]) / multiple))
+        length = self.source.size[at] + multiple * max(
+            1, ceil((1.6 * widest + 4 * multiple + 8 - self.source.size[at]) / multiple)
+        )
         try:
             longer = self.reanalyse(self.report.nodes[self.source.key].with_lengths([axis], [length]))
         except RFGraphError:

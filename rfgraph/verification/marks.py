@@ -144,7 +144,9 @@ def finest(places: Sequence[Array], merged: Array) -> Array:
 
 
 def inherited(result: Marked, operands: Sequence[Marked]) -> Marked:
-    flags = {name: any(getattr(each, name) for each in operands) for name in ("depends", "is_global", "vague", "scores")}
+    flags = {
+        name: any(getattr(each, name) for each in operands) for name in ("depends", "is_global", "vague", "scores")
+    }
     return replace(result, **flags)
 
 
@@ -152,7 +154,11 @@ def union(operands: Sequence[Marked], shape: Shape) -> Marked:
     """An elementwise operator. An operand that is repeated along another's spatial axis is a gate, and is cut."""
     operands = [operand.widened(len(shape)) for operand in operands]
     alive = [operand for operand in operands if any(place.any() for place in operand.places)]
-    moving = [{dim for dim in range(len(shape)) if operand.runs_along((dim,))} for operand in alive] if len(alive) > 1 else []
+    moving = (
+        [{dim for dim in range(len(shape)) if operand.runs_along((dim,))} for operand in alive]
+        if len(alive) > 1
+        else []
+    )
     gates = [each for each in alive if any(each.shape[dim] == 1 for dims in moving for dim in dims)]
     kept = [operand.cut() if operand in gates else operand for operand in operands]
     if len(alive) == 1 and alive[0].shape != shape:

@@ -24,13 +24,17 @@ class Measurement:
     def __init__(self, model: Proto, store: Store) -> None:
         self._model = inliner.inline_local_functions(model) if model.functions else model
         self._store = store
-        self._runtime = Runtime({"" if each.domain == "ai.onnx" else each.domain: each.version for each in model.opset_import})
+        self._runtime = Runtime(
+            {"" if each.domain == "ai.onnx" else each.domain: each.version for each in model.opset_import}
+        )
         self._memo: dict[object, object] = {}
 
     def run(self, shapes: Mapping[str, Shape], root: str, axes: Sequence[int]) -> Iterator[tuple[str, Outcome]]:
         """Every tensor in turn. `shapes` has the inputs' shapes, and the root's if it is not an input."""
         self._root, self._seed = root, Marked.seed(shapes[root], axes)
-        values: dict[str, Outcome] = {name: Marked.blank(shape, len(self._seed.marks)) for name, shape in shapes.items()}
+        values: dict[str, Outcome] = {
+            name: Marked.blank(shape, len(self._seed.marks)) for name, shape in shapes.items()
+        }
         values[root] = self._seed
         yield from self._graph(self._model.graph, values)
 
@@ -41,10 +45,16 @@ class Measurement:
         readers = Counter([name for names in reads for name in names] + [output.name for output in graph.output])
         order: Sequence[int] = range(len(reads))
         if any(producers.get(name, -1) >= at for at, names in enumerate(reads) for name in names):
-            order = list(TopologicalSorter({at: [producers[name] for name in names if name in producers] for at, names in enumerate(reads)}).static_order())
+            order = list(
+                TopologicalSorter(
+                    {at: [producers[name] for name in names if name in producers] for at, names in enumerate(reads)}
+                ).static_order()
+            )
         for at in order:
             node = graph.node[at]
-            values.update({name: self._constant(stored[name]) for name in reads[at] if name in stored and name not in values})
+            values.update(
+                {name: self._constant(stored[name]) for name in reads[at] if name in stored and name not in values}
+            )
             try:
                 results = (yield from self._branch(node, values)) if node.op_type == "If" else self._node(node, values)
             except UnmeasurableError as error:
@@ -66,19 +76,31 @@ class Measurement:
             raise UnmeasurableError(f"{node.op_type} is not measured")
         if node.op_type == "Identity" or any(isinstance(each, Marked) for each in inputs):
             try:
-                return HANDLERS.get(node.op_type, shape_keeping)(Call(node, inputs, self._runtime, len(self._seed.marks), self._memo))
+                return HANDLERS.get(node.op_type, shape_keeping)(
+                    Call(node, inputs, self._runtime, len(self._seed.marks), self._memo)
+                )
             except ValueError:  # NumPy's word for shapes that do not match
                 raise UnmeasurableError(f"{node.op_type} does not fit at this size") from None
         results = self._runtime.copy_of(node)(*(each if isinstance(each, np.ndarray) else None for each in inputs))
-        return [each if isinstance(each, np.ndarray) else UnmeasurableError("sequences are not measured") for each in results]
+        return [
+            each if isinstance(each, np.ndarray) else UnmeasurableError("sequences are not measured")
+            for each in results
+        ]
 
-    def _branch(self, node: Proto, values: MutableMapping[str, Outcome]) -> Generator[tuple[str, Outcome], None, Sequence[Outcome]]:
+    def _branch(
+        self, node: Proto, values: MutableMapping[str, Outcome]
+    ) -> Generator[tuple[str, Outcome], None, Sequence[Outcome]]:
         condition, options = _usable(values.get(node.input[0])), []
         for name, truth in (("then_branch", True), ("else_branch", False)):
             if isinstance(condition, Marked) or bool(condition.item()) == truth:
                 graph, inner = attributes(node)[name], ChainMap[str, Outcome]({}, values)
                 yield from self._graph(graph, inner)
-                options.append([inner.get(output.name, UnmeasurableError("a branch returns a constant")) for output in graph.output])
+                options.append(
+                    [
+                        inner.get(output.name, UnmeasurableError("a branch returns a constant"))
+                        for output in graph.output
+                    ]
+                )
         if not isinstance(condition, Marked):
             return options[0]
         chosen = condition.reduced(range(len(condition.shape))).arranged([])

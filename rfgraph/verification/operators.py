@@ -65,7 +65,11 @@ def shape_only(call: Call) -> Sequence[Tensor]:
     shape, settings = call.marked(0).shape, call.settings
     if call.node.op_type.startswith("Random"):
         return [np.broadcast_to(np.float32(1), shape)]
-    return [np.array(prod(shape) if call.node.op_type == "Size" else shape[settings.get("start") : settings.get("end")], np.int64)]
+    return [
+        np.array(
+            prod(shape) if call.node.op_type == "Size" else shape[settings.get("start") : settings.get("end")], np.int64
+        )
+    ]
 
 
 @handles("Identity Cast CastLike Dropout Not BitwiseNot QLinearSigmoid QLinearLeakyRelu")
@@ -80,14 +84,24 @@ def unchanged(call: Call) -> Sequence[Tensor]:
 def elementwise(call: Call) -> Sequence[Tensor]:
     op, first = call.node.op_type, call.inputs[0]
     lined_up = op.endswith("uantizeLinear")  # their constants are per channel, and do not broadcast
-    operands = [call.marked(at) for at, each in enumerate(call.inputs) if isinstance(each, Marked) or (each is not None and not lined_up)]
+    operands = [
+        call.marked(at)
+        for at, each in enumerate(call.inputs)
+        if isinstance(each, Marked) or (each is not None and not lined_up)
+    ]
     shape = np.broadcast_shapes(*(operand.shape for operand in operands))
-    masks = [each for each in call.inputs if isinstance(each, np.ndarray) and each.size > 1 and (each.dtype == bool or each.min() <= -1000)]
+    masks = [
+        each
+        for each in call.inputs
+        if isinstance(each, np.ndarray) and each.size > 1 and (each.dtype == bool or each.min() <= -1000)
+    ]
     if masks and any(operand.scores for operand in operands):
         raise UnmeasurableError("attention with a fixed mask is not measured")
     if op == "Where" and isinstance(first, np.ndarray):
         sides = [each.widened(len(shape)) for each in operands[1:]]
-        operands = [side.mapped(lambda mark, keep=keep: mark * keep, side.shape) for side, keep in zip(sides, (first, ~first))]  # type: ignore[misc]
+        operands = [
+            side.mapped(lambda mark, keep=keep: mark * keep, side.shape) for side, keep in zip(sides, (first, ~first))
+        ]  # type: ignore[misc]
     return [union(operands, shape)]
 
 
@@ -112,13 +126,22 @@ def movement(call: Call) -> Sequence[Tensor]:
     operands, arguments = {at: call.marked(at) for at in data}, call.constants(data)
     if op == "Pad" and len(arguments) > 2:
         arguments[2] = None  # padding must carry no mark
-    operator = call.runtime.operator(op, call.settings) if op == "Concat" else call.runtime.copy_of(call.node, without=["value"])
+    operator = (
+        call.runtime.operator(op, call.settings)
+        if op == "Concat"
+        else call.runtime.copy_of(call.node, without=["value"])
+    )
     moved = []
     for which in range(call.mark_count):
         if which and not any(each.marks[which].any() for each in operands.values()):
             moved.append([(shape, np.zeros((1,) * len(shape), np.float32)) for shape, _ in moved[0]])
             continue
-        outputs = operator(*(operands[at].full(operands[at].marks[which]) if at in operands else each for at, each in enumerate(arguments)))
+        outputs = operator(
+            *(
+                operands[at].full(operands[at].marks[which]) if at in operands else each
+                for at, each in enumerate(arguments)
+            )
+        )
         moved.append([(output.shape, compact(output)) for output in outputs])
     sources = [each.noting_one_cell() if op in ("Expand", "Tile", "Concat") else each for each in operands.values()]
     results = [inherited(Marked(parts[0][0], tuple(mark for _, mark in parts)), sources) for parts in zip(*moved)]
@@ -152,10 +175,21 @@ def _slid(call: Call, x: Marked, op: str, kernel: Sequence[int], settings: dict[
         classes = next(size for size in count(kernel[dim - 2]) if gcd(size, dilations[dim - 2]) == 1)
         return linear_taps(lambda pattern: operator(pattern, *weights)[0], shape, dim, classes)
 
-    return x.windowed(call.remembered((shape, tuple(kernel)), lambda: {dim: probe(dim) for dim in range(2, len(shape))}))
+    return x.windowed(
+        call.remembered((shape, tuple(kernel)), lambda: {dim: probe(dim) for dim in range(2, len(shape))})
+    )
 
 
-_WINDOW_SETTINGS = ("auto_pad", "ceil_mode", "dilations", "kernel_shape", "output_padding", "output_shape", "pads", "strides")
+_WINDOW_SETTINGS = (
+    "auto_pad",
+    "ceil_mode",
+    "dilations",
+    "kernel_shape",
+    "output_padding",
+    "output_shape",
+    "pads",
+    "strides",
+)
 
 
 def _window_settings(call: Call) -> dict[str, Any]:
@@ -188,7 +222,9 @@ def convolution(call: Call) -> Sequence[Tensor]:
 @handles("AveragePool LpPool MaxPool QLinearAveragePool")
 def pool(call: Call) -> Sequence[Tensor]:
     op = call.node.op_type.removeprefix("QLinear")
-    return [_slid(call, call.marked(0), op, call.settings["kernel_shape"], _window_settings(call))] * len(call.node.output)
+    return [_slid(call, call.marked(0), op, call.settings["kernel_shape"], _window_settings(call))] * len(
+        call.node.output
+    )
 
 
 @handles("Col2Im")
@@ -206,7 +242,7 @@ def short_time_fourier(call: Call) -> Sequence[Tensor]:
     x, (_, step, window, length) = call.marked(0), [*call.constants([0]), None, None][:4]
     frame = int(length.item()) if length is not None else x.shape[1] if window is None else len(window)
     operator, shape = call.runtime.copy_of(call.node), (1, x.shape[1], 1)
-    spectra = operator(np.zeros(shape, np.float32), step, None, np.array(frame)) [0].shape
+    spectra = operator(np.zeros(shape, np.float32), step, None, np.array(frame))[0].shape
     # The first bin of each frame is the plain sum of its samples.
     taps = linear_taps(lambda pattern: operator(pattern, step, None, np.array(frame))[0][:, :, 0, :1], shape, 1, frame)
     frames = (x.reduced([2]) if len(x.shape) == 3 else x).windowed({1: taps}).arranged([0, 1, None, None])
@@ -232,8 +268,14 @@ def resize(call: Call) -> Sequence[Tensor]:
             if not by_scales:
                 axes = call.settings.get("axes") or range(len(shape))
                 arguments[3] = np.array([1 if axis % len(shape) < 2 else full[axis] for axis in axes])
-        dims = [dim for dim in range(len(shape)) if shape[dim] == x.shape[dim] and (dim > 1 or crops or full[dim] != shape[dim])]
-        return {dim: linear_taps(run, shape, dim, 4 * ceil(shape[dim] / max(full[dim], 1)) + 6, smooths) for dim in dims}
+        dims = [
+            dim
+            for dim in range(len(shape))
+            if shape[dim] == x.shape[dim] and (dim > 1 or crops or full[dim] != shape[dim])
+        ]
+        return {
+            dim: linear_taps(run, shape, dim, 4 * ceil(shape[dim] / max(full[dim], 1)) + 6, smooths) for dim in dims
+        }
 
     return [x.windowed(probe())]
 
@@ -248,7 +290,11 @@ def reduction(call: Call) -> Sequence[Tensor]:
         _window_settings(call)
         return [x.reduced(range(2, rank))]
     listed = [*call.constants([0]), None][1]
-    dims = [settings.get("axis", 0)] if op.startswith("Arg") else settings.get("axes") or ([] if listed is None else list(listed.ravel()))
+    dims = (
+        [settings.get("axis", 0)]
+        if op.startswith("Arg")
+        else settings.get("axes") or ([] if listed is None else list(listed.ravel()))
+    )
     dims = [dim % rank for dim in dims or (() if settings.get("noop_with_empty_axes") else range(rank))]
     return [x.reduced(dims).arranged([dim for dim in range(rank) if settings.get("keepdims", 1) or dim not in dims])]
 
@@ -259,7 +305,11 @@ def _contracted(operands: Sequence[Marked], terms: Sequence[str], result: str, a
         if len(set(term)) != len(operand.shape):
             raise UnmeasurableError("this product is not measured")
         reduced = operand.reduced(dim for dim, letter in enumerate(term) if letter not in result)
-        parts.append(replace(reduced, scores=False).arranged([term.index(letter) if letter in term else None for letter in result]))
+        parts.append(
+            replace(reduced, scores=False).arranged(
+                [term.index(letter) if letter in term else None for letter in result]
+            )
+        )
     return union([*parts, *added], np.broadcast_shapes(*(part.shape for part in parts)))
 
 
@@ -271,7 +321,10 @@ def matrix_product(call: Call) -> Sequence[Tensor]:
     op, settings = call.node.op_type, call.settings
     a, b = call.marked(0), call.marked(3 if op.startswith("Q") else 1)
     ranks = len(a.shape), len(b.shape)
-    terms = (_BATCH + ("km" if settings.get("transA") else "mk"))[-ranks[0] :], (_BATCH + ("nk" if settings.get("transB") else "kn"))[-ranks[1] :]
+    terms = (
+        (_BATCH + ("km" if settings.get("transA") else "mk"))[-ranks[0] :],
+        (_BATCH + ("nk" if settings.get("transB") else "kn"))[-ranks[1] :],
+    )
     terms = terms[0], "k" if ranks[1] == 1 else terms[1]
     added = [each for each in call.inputs[2:3] if isinstance(each, Marked) and op.endswith("Gemm")]
     return [_contracted((a, b), terms, "".join(letter for letter in _BATCH + "mn" if letter in "".join(terms)), added)]
@@ -283,8 +336,15 @@ def einsum(call: Call) -> Sequence[Tensor]:
     if not arrow:
         raise UnmeasurableError("this product is not measured")
     operands, digits = [call.marked(at) for at in range(len(call.inputs))], "0123456789"
-    terms = [term.replace("...", digits[len(digits) - len(each.shape) + len(term) - 3 :]) for term, each in zip(left.split(","), operands)]
-    return [_contracted(operands, terms, right.replace("...", "".join(digit for digit in digits if digit in "".join(terms))))]
+    terms = [
+        term.replace("...", digits[len(digits) - len(each.shape) + len(term) - 3 :])
+        for term, each in zip(left.split(","), operands)
+    ]
+    return [
+        _contracted(
+            operands, terms, right.replace("...", "".join(digit for digit in digits if digit in "".join(terms)))
+        )
+    ]
 
 
 @handles("RNN GRU LSTM")
@@ -294,7 +354,9 @@ def recurrent(call: Call) -> Sequence[Tensor]:
     if settings.get("layout") or not (x.runs_along((0,)) or not x.places[0].any()):
         raise UnmeasurableError("a recurrent layer is measured only along a whole axis")
     directions, hidden = call.marked(2).shape[0], call.marked(2).shape[2]
-    steps = replace(x.reduced([2]).arranged([0, None, 1, 2]), shape=(x.shape[0], directions, x.shape[1], hidden), is_global=True)
+    steps = replace(
+        x.reduced([2]).arranged([0, None, 1, 2]), shape=(x.shape[0], directions, x.shape[1], hidden), is_global=True
+    )
     last = replace(x.cut(), shape=steps.shape[1:])
     return [steps, last, last]
 
@@ -303,7 +365,10 @@ def shape_keeping(call: Call) -> Sequence[Tensor]:
     """Any other operator, such as an activation or a normalisation: disturb its input and see what changes."""
     x, operator = call.marked(0), call.runtime.copy_of(call.node)
     # Weights of 1 hide nothing.
-    others = [np.ones(each.shape, np.float32) if each is not None and each.dtype.kind == "f" else each for each in call.constants([0])[1:]]
+    others = [
+        np.ones(each.shape, np.float32) if each is not None and each.dtype.kind == "f" else each
+        for each in call.constants([0])[1:]
+    ]
     if call.settings.get("exclusive") or call.node.op_type in ("Hardmax", "Bernoulli"):
         raise UnmeasurableError(f"{call.node.op_type} is not measured")
 
@@ -325,5 +390,7 @@ def shape_keeping(call: Call) -> Sequence[Tensor]:
     result = x.noting_one_cell() if dims or 1 in x.shape[1:] else x
     for dim in dims:
         if any(mark.shape[dim] > 1 for mark in x.marks):
-            result = result.gathered(dim, call.remembered((x.shape, constants, dim), lambda dim=dim: disturbance().taps(dim)))  # type: ignore[misc]
+            result = result.gathered(
+                dim, call.remembered((x.shape, constants, dim), lambda dim=dim: disturbance().taps(dim))
+            )  # type: ignore[misc]
     return [result]

@@ -53,7 +53,10 @@ class Runtime:
         graph = helper.make_graph(
             [node],
             "probe",
-            [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), None) for name, x in feeds.items()],
+            [
+                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), None)
+                for name, x in feeds.items()
+            ],
             [helper.make_empty_tensor_value_info(name) for name in node.output],
         )
         opsets = [helper.make_opsetid(domain, self.opsets.get(domain, 1)) for domain in {"", node.domain}]

@@ -52,7 +52,9 @@ class CaffeModel:
                     )
                 if name not in written:
                     self.inputs[name] = None
-                    self._warnings.append(f"nothing produces '{name}', which layer '{layer.name}' reads; it is taken as an input")
+                    self._warnings.append(
+                        f"nothing produces '{name}', which layer '{layer.name}' reads; it is taken as an input"
+                    )
                 written.add(name)
             written.update(layer.tops)
         if not self.inputs:
@@ -74,7 +76,9 @@ class CaffeModel:
             if tops:
                 operands = [bottom for bottom in bottoms if bottom.key or bottom is MISSING] if scores else bottoms
                 site = Site(layer.name, op, tops, operands, family=layer.type)
-                blobs.update(zip(tops, builder.layer(site, known and partial(known.apply, Call(layer, operands, builder)))))
+                blobs.update(
+                    zip(tops, builder.layer(site, known and partial(known.apply, Call(layer, operands, builder))))
+                )
             for name in layer.bottoms:
                 unread.pop(name, None)
             unread.update(dict.fromkeys(tops))
@@ -87,7 +91,12 @@ def _is_source(layer: Definition) -> bool:
 
 def _net_in(net: prototxt.Block, phase: str) -> prototxt.Block:
     """The file's net, which a solver may hold inline."""
-    for candidate in (net, *net.blocks(f"{phase.lower()}_net_param"), *net.blocks("net_param"), *net.blocks("train_net_param")):
+    for candidate in (
+        net,
+        *net.blocks(f"{phase.lower()}_net_param"),
+        *net.blocks("net_param"),
+        *net.blocks("train_net_param"),
+    ):
         if "layer" in candidate or "layers" in candidate:
             return candidate
     named = next((net.words(field)[0] for field in ("net", "train_net", "test_net") if net.words(field)), None)

@@ -31,7 +31,9 @@ def layer_inputs(layer: Definition) -> dict[str, Declared]:
         columns = [params.ints(name) for name in ("num", "channels", "height", "width")]
         if not shapes and all(columns):
             shapes = [[column[min(at, len(column) - 1)] for column in columns] for at in range(len(layer.tops))]
-        return {name: _declared(shapes[min(at, len(shapes) - 1)]) if shapes else None for at, name in enumerate(layer.tops)}
+        return {
+            name: _declared(shapes[min(at, len(shapes) - 1)]) if shapes else None for at, name in enumerate(layer.tops)
+        }
     return {name: _image_shape(layer) for name in layer.tops[:1]}
 
 
@@ -45,7 +47,9 @@ def _image_shape(layer: Definition) -> Declared:
 
     resize = [transform.block("resize_param")]
     height, width = (
-        first("crop_size", f"crop_{side}", f"crop_{side[0]}") or first(side, within=resize) or first(f"new_{side}", side)
+        first("crop_size", f"crop_{side}", f"crop_{side[0]}")
+        or first(side, within=resize)
+        or first(f"new_{side}", side)
         for side in ("height", "width")
     )
     batch = first("batch_size") or 1

@@ -283,7 +283,9 @@ def prior_boxes(call: Call) -> Results:
     require_rank(call[0], 4)
     ratios = [float(word.rstrip("fF")) for word in params.words("aspect_ratio")]
     ratios += [1 / ratio for ratio in ratios if params.flag("flip", True)]
-    boxes = len({round(ratio, 5) for ratio in [1, *ratios]}) * len(params.words("min_size")) + len(params.words("max_size"))
+    boxes = len({round(ratio, 5) for ratio in [1, *ratios]}) * len(params.words("min_size")) + len(
+        params.words("max_size")
+    )
     return Value((1, 2, 4 * prod(call[0].shape[2:]) * boxes))
 
 

@@ -88,7 +88,9 @@ def _is_active(block: Block, phase: str, state: Block) -> bool:
             and stages.isdisjoint(rule.words("not_stage"))
         )
 
-    return any(map(holds, block.blocks("include"))) if "include" in block else not any(map(holds, block.blocks("exclude")))
+    return (
+        any(map(holds, block.blocks("include"))) if "include" in block else not any(map(holds, block.blocks("exclude")))
+    )
 
 
 def _without_padding_layers(found: list[Definition]) -> list[Definition]:

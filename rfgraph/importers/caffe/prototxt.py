@@ -11,9 +11,7 @@ from rfgraph.errors import LimitError, RFGraphError
 
 # After any space and comments: a word or number, a string, one other character, or the end.
 # protobuf's own tokenizer takes as long as all the rest of an analysis.
-_TOKEN = re.compile(
-    r"""\s*+(?:\#[^\n\r]*+\s*+)*+([\w.+-]++|"(?:[^"\\\n\r]++|\\.)*+"|'(?:[^'\\\n\r]++|\\.)*+'|.|\Z)"""
-)
+_TOKEN = re.compile(r"""\s*+(?:\#[^\n\r]*+\s*+)*+([\w.+-]++|"(?:[^"\\\n\r]++|\\.)*+"|'(?:[^'\\\n\r]++|\\.)*+'|.|\Z)""")
 _QUOTES = ('"', "'")
 _CLOSERS = {"{": "}", "<": ">"}
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
@@ -151,7 +149,9 @@ class _Parser:
         return "".join(parts)
 
     def _expected(self, wanted: str) -> SyntaxError:
-        found = f"found '{self._token[:40]}'" if self._token else "the file ends; is it truncated, or is a brace missing?"
+        found = (
+            f"found '{self._token[:40]}'" if self._token else "the file ends; is it truncated, or is a brace missing?"
+        )
         return self._error(f"expected {wanted}, but {found}")
 
     def _error(self, reason: str) -> SyntaxError:

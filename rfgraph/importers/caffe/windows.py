@@ -38,12 +38,17 @@ def _geometry(call: Call, params: Block, first: int) -> Geometry:
         raise MisfitError(f"the tensor of shape {dims(call[0].shape)} that it gets has the wrong number of dimensions")
     fields = {"kernel_size": None, "stride": 1, "pad": 0}
     kernel, stride, pads = (
-        (params.int(_TEMPORAL[name], default), *_per_axis(params, name, 2, default)) if c3d else _per_axis(params, name, rank, default)
+        (params.int(_TEMPORAL[name], default), *_per_axis(params, name, 2, default))
+        if c3d
+        else _per_axis(params, name, rank, default)
         for name, default in fields.items()
     )
     if min(pads) < 0:
         raise RFGraphError(f"its pad is {min(pads)}, but must be at least 0")
-    alias = next((name for name in ("hole", "filter_stride") if any(name + end in params for end in ("", "_h", "_w"))), "dilation")
+    alias = next(
+        (name for name in ("hole", "filter_stride") if any(name + end in params for end in ("", "_h", "_w"))),
+        "dilation",
+    )
     return Geometry(kernel, stride, tuple(zip(pads, pads)), _per_axis(params, alias, rank, 1))
 
 
@@ -92,7 +97,9 @@ def deformable_convolution(call: Call) -> Results:
     return output
 
 
-def _pooled_length(rounding: windows.Rounding, clips: bool, length: int, extent: int, stride: int, pads: tuple[int, int]) -> int:
+def _pooled_length(
+    rounding: windows.Rounding, clips: bool, length: int, extent: int, stride: int, pads: tuple[int, int]
+) -> int:
     size = rounding(length, extent, stride, pads)
     return size - (clips and (size - 1) * stride >= length + pads[0])
 
@@ -105,7 +112,11 @@ def pooling(call: Call) -> Results:
         pooled = x.reduce(range(2, x.rank))
         return [Output(pooled.shape, [pooled], "Pool")] * 2
     geometry = _geometry(call, params, 2)
-    floors = params.word("round_mode") in ("FLOOR", "1") or not params.flag("ceil_mode", True) or params.flag("torch_pooling", False)
+    floors = (
+        params.word("round_mode") in ("FLOOR", "1")
+        or not params.flag("ceil_mode", True)
+        or params.flag("torch_pooling", False)
+    )
     # Padding on any one axis makes Caffe drop a last window that starts past the data, on all of them.
     rounding = partial(_pooled_length, windows.round_down if floors else windows.round_up, any(map(any, geometry.pads)))
     return [windows.slide(x, geometry, "Pool", rounding)] * 2

@@ -66,7 +66,11 @@ class Store:
                 start, end = map(int, entries[IN_PLACE].split())
                 limits.require(end - start, limits.STRUCTURE_BYTES, f"the stored size of '{name}'")
                 tensor = pb.TensorProto.FromString(self._read_own(start, max(start, end)))
-            raw = self._side_bytes(name, entries, size) if tensor.data_location == pb.TensorProto.EXTERNAL else tensor.raw_data
+            raw = (
+                self._side_bytes(name, entries, size)
+                if tensor.data_location == pb.TensorProto.EXTERNAL
+                else tensor.raw_data
+            )
         except (OSError, DecodeError):
             place = f"the side file '{entries['location']}'" if "location" in entries else "the model file"
             raise UnavailableError(f"the values of '{name}' from {place}, which cannot be read") from None

@@ -42,7 +42,9 @@ class OnnxModel:
 
     @cached_property
     def declared(self) -> dict[str, Declared]:
-        return {as_text(info.name): _declared(info) for info in (*self.proto.graph.value_info, *self.proto.graph.output)}
+        return {
+            as_text(info.name): _declared(info) for info in (*self.proto.graph.value_info, *self.proto.graph.output)
+        }
 
     def build(self, builder: Builder) -> Sequence[Value]:
         scope = Scope(self, builder, {name: builder.input(name) for name in self.inputs}, _opsets(self.proto))
@@ -74,7 +76,9 @@ class Scope:
     def subgraph(self, graph: Proto, inputs: Sequence[Value], prefix: str = "") -> list[Value]:
         limits.require(len(self.callers) + 1, limits.NESTING, "the nesting of subgraphs")
         own = {as_text(info.name): value for info, value in zip(graph.input, inputs)}
-        shadowed = {as_text(tensor.name): self.model.store.value(tensor, self.builder.budget) for tensor in graph.initializer}
+        shadowed = {
+            as_text(tensor.name): self.model.store.value(tensor, self.builder.budget) for tensor in graph.initializer
+        }
         values = ChainMap(shadowed | own, self.values)
         return replace(self, values=values, prefix=self.prefix + prefix, callers=(*self.callers, None)).run(graph)
 
@@ -217,7 +221,9 @@ def _names_read(proto: Proto, inner_only: bool = False) -> Iterator[str]:
             graph = attribute.g
             own = {as_text(each.name) for each in (*graph.input, *graph.initializer)}
             own.update(as_text(name) for node in graph.node for name in node.output)
-            read = [name for node in graph.node for name in _names_read(node)] + [as_text(each.name) for each in graph.output]
+            read = [name for node in graph.node for name in _names_read(node)] + [
+                as_text(each.name) for each in graph.output
+            ]
             yield from (name for name in read if name not in own)
 
 
@@ -226,12 +232,16 @@ def _in_order(nodes: Sequence[Proto]) -> Iterable[Proto]:
     producers = {as_text(name): at for at, proto in enumerate(nodes) for name in proto.output if name}
     order: nx.DiGraph[int] = nx.DiGraph()
     order.add_nodes_from(range(len(nodes)))
-    order.add_edges_from((producers[name], at) for at, proto in enumerate(nodes) for name in _names_read(proto) if name in producers)
+    order.add_edges_from(
+        (producers[name], at) for at, proto in enumerate(nodes) for name in _names_read(proto) if name in producers
+    )
     try:
         return [nodes[at] for at in nx.lexicographical_topological_sort(order)]
     except nx.NetworkXUnfeasible:
         names = [as_text(nodes[at].name or nodes[at].output[0]) for at, _ in nx.find_cycle(order)[:6]]
-        raise RFGraphError(f"the layers form a cycle ({' -> '.join([*names, names[0]])}); export the model again") from None
+        raise RFGraphError(
+            f"the layers form a cycle ({' -> '.join([*names, names[0]])}); export the model again"
+        ) from None
 
 
 def _without_inputs(proto: Proto, omitted: set[str]) -> Proto:

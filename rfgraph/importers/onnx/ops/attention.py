@@ -50,13 +50,17 @@ def attention(node: Node) -> Results:
         _with_past(node, node.optional(past), _heads_apart(node[position], node.attr("kv_num_heads", 1)))
         for position, past in ((1, 4), (2, 5))
     )
-    before, after = (size if size >= 0 else None for size in (node.attr(f"{side}_window_size", -1) for side in ("left", "right")))
+    before, after = (
+        size if size >= 0 else None for size in (node.attr(f"{side}_window_size", -1) for side in ("left", "right"))
+    )
     band, mask, steps = (before, 0 if node.attr("is_causal", 0) else after), node.optional(3), query.shape[2]
     keyed = [each.mix(1, query.shape[1]) for each in (keys, values)]
     fixed = band_of(mask, (steps, keys.shape[2])) if mask is not None and band == (None, None) else None
     if node.optional(6) is not None:  # the offset differs from entry to entry
         band, fixed = (None, None), None
-    if node.optional(6) is not None or (mask is not None and mask.key is None and fixed is None and band != (None, None)):
+    if node.optional(6) is not None or (
+        mask is not None and mask.key is None and fixed is None and band != (None, None)
+    ):
         keyed = [each.doubted([2], Status.BOUND) for each in keyed]
     past = node.optional(4)
     offset = keys.shape[2] - steps if fixed else 0 if past is None else past.shape[2]
@@ -94,7 +98,9 @@ def fused_attention(node: Node) -> Results:
     x = node[0]
     if node.site.op == "MultiHeadAttention":
         x = x.join(2, 3) if x.rank == 5 else x
-        keyed = [each.transpose((0, 2, 1, 3)) if each.rank == 4 else each for each in node.inputs[1:3] if each is not None]
+        keyed = [
+            each.transpose((0, 2, 1, 3)) if each.rank == 4 else each for each in node.inputs[1:3] if each is not None
+        ]
         keyed = [each.join(2, each.rank - 2) for each in keyed]
         width = keyed[1].shape[2] if len(keyed) == 2 else x.shape[2] // (1 if keyed else 3)
     else:
@@ -117,4 +123,6 @@ def band_of(mask: Value, scores: tuple[int, ...]) -> Band | None:
         return None
     if not (open_ == ((offsets >= seen.min()) & (offsets <= seen.max()))).all():
         return None
-    return (None if seen.min() == offsets.min() else -int(seen.min())), (None if seen.max() == offsets.max() else int(seen.max()))
+    return (None if seen.min() == offsets.min() else -int(seen.min())), (
+        None if seen.max() == offsets.max() else int(seen.max())
+    )

@@ -22,7 +22,9 @@ def constant(node: Node) -> Results:
         return store.value(node.attr(name), budget)
     if name == "sparse_value":
         return store.sparse_value(node.attr(name), budget)
-    return node.constant(np.array(node.attr(name), np.float32 if "float" in name else np.int64 if "int" in name else object))
+    return node.constant(
+        np.array(node.attr(name), np.float32 if "float" in name else np.int64 if "int" in name else object)
+    )
 
 
 @rule("Shape", complete=True)
@@ -54,7 +56,9 @@ def number_range(node: Node) -> Results:
     """Constant; dynamic if its limits come from the data."""
     start, limit, delta = ((node.numbers(position) or [1])[0] for position in range(3))
     count = max(0, ceil((limit - start) / delta))
-    return Value((count,), constant=derive(lambda x: (start + delta * np.arange(count)).astype(x.dtype), (count,), [node[0]]))
+    return Value(
+        (count,), constant=derive(lambda x: (start + delta * np.arange(count)).astype(x.dtype), (count,), [node[0]])
+    )
 
 
 @rule("RandomNormal RandomUniform")

@@ -39,7 +39,9 @@ def _either(condition: Value, options: Sequence[Value]) -> Result:
         return MISSING
     if any(option.doubt or option.items is not None or option.shape != options[0].shape for option in options):
         status = max(Status.DYNAMIC, *(option.doubt or Status.EXACT for option in options))
-        return Output(None, [condition, *(item for option in options for item in option.items or [option])], status=status)
+        return Output(
+            None, [condition, *(item for option in options for item in option.items or [option])], status=status
+        )
     return Output(options[0].shape, [*options, condition.everywhere(options[0].shape)])
 
 
@@ -84,9 +86,14 @@ def scan(node: Node) -> Results:
     if batched:  # every entry of the batch is treated alike, so the first stands for all
         batch = inputs[0].shape[0]
         inputs = [each.reduce([0], keep=False) for each in inputs]
-    sequences = [each.moved(axis, 0) for each, axis in zip(inputs[count:], listed("scan_input_axes", len(inputs) - count), strict=True)]
+    sequences = [
+        each.moved(axis, 0)
+        for each, axis in zip(inputs[count:], listed("scan_input_axes", len(inputs) - count), strict=True)
+    ]
     backwards = listed("directions" if batched else "scan_input_directions", len(sequences))
-    sequences = [each.slice(0, range(each.shape[0])[::-1]) if back else each for each, back in zip(sequences, backwards)]
+    sequences = [
+        each.slice(0, range(each.shape[0])[::-1]) if back else each for each, back in zip(sequences, backwards)
+    ]
     finals, scanned = _scan(node, inputs[:count], sequences)
     results = [*finals]
     for output, axis, back in zip(scanned, listed("scan_output_axes", extra), listed("scan_output_directions", extra)):
@@ -114,12 +121,18 @@ def _scan(node: Node, states: list[Value], sequences: list[Value]) -> tuple[list
         passes = [outputs]
         for step in range(1, length):
             passes.append(one_pass(step, passes[-1][:count]))
-        return passes[-1][:count], [node.step(_stacked([each[at] for each in passes])) for at in range(count, len(outputs))]
+        return passes[-1][:count], [
+            node.step(_stacked([each[at] for each in passes])) for at in range(count, len(outputs))
+        ]
     # Otherwise the body counts as one dense recurrent layer, which is a bound on any other spatial axis.
     others = [each for each in (*states, *node.scope.captured(node.proto)) if each.key is not None]
     others = [each.doubted(range(each.rank), Status.BOUND) for each in others]
-    steps = [each.doubted(range(1, each.rank), Status.BOUND).reduce(range(1, each.rank), keep=False) for each in sequences]
-    finals = [Output(state.shape, [each.everywhere(state.shape) for each in steps + others]) for state in outputs[:count]]
+    steps = [
+        each.doubted(range(1, each.rank), Status.BOUND).reduce(range(1, each.rank), keep=False) for each in sequences
+    ]
+    finals = [
+        Output(state.shape, [each.everywhere(state.shape) for each in steps + others]) for state in outputs[:count]
+    ]
     scanned = []
     for output in outputs[count:]:
         shape = (length, *output.shape)

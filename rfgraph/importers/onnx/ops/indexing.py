@@ -41,7 +41,9 @@ def gather(node: Node) -> Results:
     if cells is None:
         anywhere = x.doubted([axis], _status_without(indices)).reduce([axis], keep=False)
         placed = indices.unsqueeze(range(indices.rank, len(shape) - axis))
-        return Output(shape, [anywhere.unsqueeze(range(axis, axis + indices.rank)).broadcast(shape), placed.broadcast(shape)])
+        return Output(
+            shape, [anywhere.unsqueeze(range(axis, axis + indices.rank)).broadcast(shape), placed.broadcast(shape)]
+        )
     cells = _cells(cells, x.shape[axis])
     if not cells.size:
         return Value(shape)
@@ -93,7 +95,9 @@ def gather_nd(node: Node) -> Results:
     if cells is None:
         anywhere = x.doubted(range(batch, end), _status_without(indices)).reduce(range(batch, end), keep=False)
         placed = indices.reduce([-1], keep=False).unsqueeze(range(indices.rank - 1, len(shape)))
-        return Output(shape, [anywhere.unsqueeze(range(batch, indices.rank - 1)).broadcast(shape), placed.broadcast(shape)])
+        return Output(
+            shape, [anywhere.unsqueeze(range(batch, indices.rank - 1)).broadcast(shape), placed.broadcast(shape)]
+        )
     cells = _cells(cells, x.shape[batch:end])
     coordinates = [*np.indices(cells.shape[:-1], sparse=True)[:batch], *np.moveaxis(cells, -1, 0)]
     lines = _grid_lines(coordinates, cells.shape[:-1])
@@ -108,7 +112,10 @@ def _grid_lines(coordinates: list[Cells], shape: Shape) -> list[Cells] | None:
     """The positions along each axis, if the coordinates are all their combinations in order."""
     if len(coordinates) != len(shape):
         return None
-    lines = [np.moveaxis(np.broadcast_to(each, shape), axis, -1).reshape(-1, shape[axis]) for axis, each in enumerate(coordinates)]
+    lines = [
+        np.moveaxis(np.broadcast_to(each, shape), axis, -1).reshape(-1, shape[axis])
+        for axis, each in enumerate(coordinates)
+    ]
     return [line[0] for line in lines] if all((line == line[0]).all() for line in lines) else None
 
 
@@ -126,7 +133,9 @@ def scatter(node: Node) -> Results:
             return Value(x.shape)
         if not by_element or indices.with_length(axis, 0) != x.with_length(axis, 0) or updates.shape != indices.shape:
             return data_driven(node.inputs, x.shape)
-        written = [each.doubted([axis], _status_without(indices)).mix(axis, x.shape[axis]) for each in (indices, updates)]
+        written = [
+            each.doubted([axis], _status_without(indices)).mix(axis, x.shape[axis]) for each in (indices, updates)
+        ]
         return combine([x, *written])
     if by_element:
         coordinates = list(np.indices(cells.shape, sparse=True))
@@ -180,7 +189,10 @@ def grid_sample(node: Node) -> Results:
     if points is None:
         return data_driven(node.inputs, shape)
     limits.require(points.size * 4 ** len(lengths), limits.TABLE, "the number of cells that it reads")
-    per_axis = [_sample_taps(node, points[..., -1 - axis].reshape(len(points), -1), length) for axis, length in enumerate(lengths)]
+    per_axis = [
+        _sample_taps(node, points[..., -1 - axis].reshape(len(points), -1), length)
+        for axis, length in enumerate(lengths)
+    ]
     batch = np.arange(len(points))[:, None]
     cells = []
     for taps in product(*per_axis):

@@ -15,7 +15,9 @@ from rfgraph.text import dims
 def reshape(node: Node) -> Results:
     """Rearranges."""
     x, copies = node[0], not node.attr("allowzero", 0)
-    return x.reshape([x.shape[x.dim(dim)] if copies and not size else size for dim, size in enumerate(node.ints(1, "shape"))])
+    return x.reshape(
+        [x.shape[x.dim(dim)] if copies and not size else size for dim, size in enumerate(node.ints(1, "shape"))]
+    )
 
 
 @rule("Flatten")

@@ -15,7 +15,10 @@ from rfgraph.text import dims
 
 def _product(node: Node, a: Value, b: Value) -> list[Value]:
     """Both operands, each with the axis it contracts turned into the other's free one."""
-    a, b = (each.moved(-1, -2) if node.attr(f"trans{side}", 0) and each.rank > 1 else each for side, each in zip("AB", (a, b)))
+    a, b = (
+        each.moved(-1, -2) if node.attr(f"trans{side}", 0) and each.rank > 1 else each
+        for side, each in zip("AB", (a, b))
+    )
     inner = b.shape[b.dim(-min(b.rank, 2))]
     if a.shape[a.dim(-1)] != inner and not node.scope.builder.assumptions:
         raise MisfitError(f"it multiplies {dims(a.shape)} by {dims(b.shape)}", inner)
@@ -33,7 +36,9 @@ def _combined(parts: list[Value]) -> Output:
 
 
 @rule("MatMul MatMulInteger QLinearMatMul", complete=True)
-@rule("DynamicQuantizeMatMul FusedMatMul MatMulInteger16 MatMulIntegerToFloat TransposeMatMul", MICROSOFT, complete=True)
+@rule(
+    "DynamicQuantizeMatMul FusedMatMul MatMulInteger16 MatMulIntegerToFloat TransposeMatMul", MICROSOFT, complete=True
+)
 def matrix_product(node: Node) -> Results:
     """Mixes the contracted axis; global if that is a whole spatial axis."""
     op, second = node.site.op, 3 if node.site.op == "QLinearMatMul" else 1

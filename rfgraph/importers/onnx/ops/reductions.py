@@ -13,7 +13,12 @@ from rfgraph.graph.windows import across_channels
 from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
 from rfgraph.text import dims
 
-_FOLDS: dict[str, Callable[..., Any]] = {"ReduceProd": np.prod, "ReduceSum": np.sum, "ReduceMax": np.max, "ReduceMin": np.min}
+_FOLDS: dict[str, Callable[..., Any]] = {
+    "ReduceProd": np.prod,
+    "ReduceSum": np.sum,
+    "ReduceMax": np.max,
+    "ReduceMin": np.min,
+}
 
 
 @rule("""

@@ -41,7 +41,10 @@ def _targets(node: Node, x: Value, axes: list[int]) -> tuple[list[int], list[Fra
         if min(scales) <= 0:
             raise RFGraphError(f"its scales are {scales}, but must be above 0")
         # Runtimes round the product to float32 before taking its floor.
-        sizes = [floor(np.float32(length) * np.float32(scale)) if scale % 1 else length * int(scale) for length, scale in zip(lengths, scales)]
+        sizes = [
+            floor(np.float32(length) * np.float32(scale)) if scale % 1 else length * int(scale)
+            for length, scale in zip(lengths, scales)
+        ]
         return sizes, [_meant(scale) for scale in scales], True
     ratios = [Fraction(size, length) if length else Fraction(1) for size, length in zip(sizes, lengths)]
     policy = node.attr("keep_aspect_ratio_policy", "stretch")
@@ -71,14 +74,22 @@ def _grid(mode: str, length: int, size: int, ratio: Fraction, scaled: bool, roi:
             start, end = (side * (length - 1) for side in roi)
             if size == length and roi == (0, 1):
                 return Grid(Fraction(1))
-            return Grid((end - start) / (size - 1), start, True) if size > 1 else Grid(Fraction(0), (start + end) / 2, True)
+            return (
+                Grid((end - start) / (size - 1), start, True)
+                if size > 1
+                else Grid(Fraction(0), (start + end) / 2, True)
+            )
     raise RFGraphError(f"its coordinate_transformation_mode '{mode}' is not one that ONNX defines")
 
 
 def _rounded(grid: Grid, mode: str) -> Grid:
     """Shift the grid so that taking the floor does what a nearest mode says."""
-    hair = Fraction(1, 2 * grid.spacing.denominator * grid.origin.denominator * 2)  # less than any gap between coordinates
-    shift = {"floor": Fraction(0), "ceil": 1 - hair, "round_prefer_ceil": _HALF, "round_prefer_floor": _HALF - hair}[mode]
+    hair = Fraction(
+        1, 2 * grid.spacing.denominator * grid.origin.denominator * 2
+    )  # less than any gap between coordinates
+    shift = {"floor": Fraction(0), "ceil": 1 - hair, "round_prefer_ceil": _HALF, "round_prefer_floor": _HALF - hair}[
+        mode
+    ]
     return grid._replace(origin=grid.origin + shift)
 
 

@@ -77,7 +77,11 @@ def join(node: Node) -> Results:
 def map_over(node: Node) -> Results:
     """Its body, once for each tensor."""
     passes = [
-        node.scope.subgraph(node.attr("body"), [each.items[at] if each.items else each for each in node.inputs if each], f"{node.site.name}/{at}/")
+        node.scope.subgraph(
+            node.attr("body"),
+            [each.items[at] if each.items else each for each in node.inputs if each],
+            f"{node.site.name}/{at}/",
+        )
         for at in range(len(items_of(node[0])))
     ]
     return [sequence([outputs[position] for outputs in passes]) for position in range(len(node.site.tensors))]

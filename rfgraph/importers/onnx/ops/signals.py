@@ -22,7 +22,9 @@ def recurrent(node: Node) -> Results:
     steps = x.mix(2, hidden).unsqueeze([directions])
     reverses = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
     shape = steps.with_length(directions, len(reverses))
-    sequence = Output(shape, [part.broadcast(shape) for part in (steps, *(steps.prefix(time, back) for back in reverses))])
+    sequence = Output(
+        shape, [part.broadcast(shape) for part in (steps, *(steps.prefix(time, back) for back in reverses))]
+    )
     last = steps.broadcast(shape).reduce([time], keep=False)
     return [sequence, last, last]
 

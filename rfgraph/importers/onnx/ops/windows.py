@@ -44,7 +44,9 @@ def _slide(node: Node, x: Value, kernel: Sequence[int], kind: str) -> Output:
         geometry = geometry._replace(pads=((0, 0),) * len(kernel))
     elif mode != "NOTSET":
         sides = zip(x.shape[2:], windows.extents(geometry), geometry.stride)
-        pads = tuple(_halves((length - 1) // stride * stride + extent - length, mode) for length, extent, stride in sides)
+        pads = tuple(
+            _halves((length - 1) // stride * stride + extent - length, mode) for length, extent, stride in sides
+        )
         geometry, rounding = geometry._replace(pads=pads), windows.round_down
     return windows.slide(x, geometry, kind, rounding)
 
@@ -123,7 +125,9 @@ def transposed_convolution(node: Node) -> Results:
     geometry, mode, rank = _geometry(node, weight[2:]), _auto_pad(node), x.rank - 2
     unpadded = geometry._replace(pads=((0, 0),) * rank)
     extra = node.attr("output_padding", None) or [0] * rank
-    full = [length + more for length, more in zip(windows.transposed_lengths(x.shape[2:], unpadded), extra, strict=True)]
+    full = [
+        length + more for length, more in zip(windows.transposed_lengths(x.shape[2:], unpadded), extra, strict=True)
+    ]
     sizes = node.attr("output_shape", [])[-rank:]
     if not sizes and mode.startswith("SAME"):
         sizes = [min(length * stride, most) for length, stride, most in zip(x.shape[2:], geometry.stride, full)]
@@ -172,4 +176,7 @@ def causal_convolution(node: Node) -> Results:
     parts = [windows.slide(each, Geometry((kernel,), (1,), ((0, 0),), (dilation,)), "Conv").parts[0] for each in padded]
     parts += [weight.everywhere(x.shape) for weight in node.inputs[1:3] if weight is not None]
     kept = [each.slice(2, range(length, length + history)) for each in padded]
-    return [Output(x.shape, parts, "Conv", Geometry((kernel,), (1,), ((history, 0),), (dilation,))), Output(kept[0].shape, kept)]
+    return [
+        Output(x.shape, parts, "Conv", Geometry((kernel,), (1,), ((history, 0),), (dilation,))),
+        Output(kept[0].shape, kept),
+    ]
