@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from math import ceil
 from typing import TYPE_CHECKING
 
 import networkx as nx
 
 from rfgraph import collector, limits
+from rfgraph.ample import at_ample_size
 from rfgraph.engine.fields import Fields
 from rfgraph.errors import LimitError, RFGraphError, no_such
-from rfgraph.graph import Layer, facts_of, layers_of, upstream
+from rfgraph.graph import Layer, facts_of, layers_of, rebuilt, upstream
 from rfgraph.graph.assume import Assumption
 from rfgraph.graph.steps import Shape
 from rfgraph.importers import named_shapes, open_recipe, refuse_too_small
@@ -52,11 +52,11 @@ def analyze(
         roots = {key: source}
     found = _trace(graph, roots, source is not None)
     if size is not None:
-        graph = _rebuilt(graph, _sized(graph, found, as_shape(size)))
+        graph = rebuilt(graph, _sized(graph, found, as_shape(size)))
         found = _trace(graph, roots, source is not None)
     layers, outputs = _part(graph, found, source, target)
     _require_a_window(graph, found)
-    found = _at_ample_size(graph, found)
+    found = at_ample_size(graph, found)
     inputs = [
         Input(roots[key], layers[key].shape or (), tuple(fields.axes), key in facts_of(graph).assumed, fields)
         for key, fields in found.items()
@@ -77,12 +77,7 @@ def _graph(
     if assume or phase != "test":
         raise RFGraphError("for a graph, give phase and assume to rfgraph.load")
     layers = layers_of(model)
-    return _rebuilt(model, named_shapes(shapes, {key: layers[key].shape for key in facts_of(model).inputs}))
-
-
-def _rebuilt(graph: Graph, shapes: Mapping[str, Shape | None]) -> Graph:
-    rebuild = facts_of(graph).rebuild
-    return rebuild(shapes) if shapes and rebuild else graph
+    return rebuilt(model, named_shapes(shapes, {key: layers[key].shape for key in facts_of(model).inputs}))
 
 
 def _from_source(graph: Graph, source: str, input_shape: InputShapes | None) -> tuple[Graph, str]:
@@ -96,7 +91,7 @@ def _from_source(graph: Graph, source: str, input_shape: InputShapes | None) -> 
     else:
         given = named_shapes(input_shape, {layer.key: layer.shape})
     unsized: dict[str, Shape | None] = {layer.key: None} if layer.shape is None else {}
-    return _rebuilt(graph, unsized | given), layer.key
+    return rebuilt(graph, unsized | given), layer.key
 
 
 def _find(graph: Graph, name: str) -> Layer:
@@ -163,7 +158,7 @@ def _sized(graph: Graph, found: Mapping[str, Fields], size: Shape) -> dict[str, 
     lengths: Sequence[int] = size * len(main) if len(size) == 1 else size
     if len(lengths) != len(main):
         raise RFGraphError(
-            f"the size {dims(size)} has {len(size)} numbers, but the input has {len(main)} spatial axes ({dims(main)}); "
+            f"the size {dims(size)} does not suit an input with {len(main)} spatial axes ({dims(main)}); "
             "give a whole shape with --input-shape"
         )
     return {key: found[key].root.with_lengths(found[key].axes, lengths) for key in found if spatial[key] == main}
@@ -186,59 +181,3 @@ def _part(
         )
         raise RFGraphError(f"cannot measure from '{source}' to '{target}': {problem}")
     return upstream(layers, [last.key]), [last.key]
-
-
-def _at_ample_size(graph: Graph, found: dict[str, Fields]) -> dict[str, Fields]:
-    """Trace a larger copy of the model where this input is too small to show the pattern.
-
-    That is where a reshape meets a map of one cell, or where a resampling depends on the size of a small map.
-    """
-    if not any(map(_is_cramped, found.values())):
-        return found
-    layers, ample = layers_of(graph), found
-    try:
-        # A small map can hide some strides. Once they show, the copy may need another size.
-        for _ in range(2):
-            multiples = {key: [fields.multiple(axis) for axis in fields.axes] for key, fields in ample.items()}
-            shapes = {key: _ample_shape(fields, multiples[key]) for key, fields in found.items()}
-            # Inputs of one size, such as the two frames of a flow model, have to stay so.
-            shapes = {
-                key: max(shapes[other] for other in found if layers[other].shape == layers[key].shape) for key in found
-            }
-            larger = layers_of(_rebuilt(graph, shapes))
-            if not all(key in larger and _has_grown(layer, larger[key]) for key, layer in layers.items()):
-                return found
-            for key, layer in layers.items():
-                for own, other in zip(layer.resamplings, larger[key].resamplings):
-                    other.size_bound |= own.spacing != other.spacing
-            ample = {key: Fields.trace(larger, key, fields.axes) for key, fields in found.items()}
-            if all(multiples[key] == [fields.multiple(axis) for axis in fields.axes] for key, fields in ample.items()):
-                break
-    except RFGraphError:  # the model is tied to its size
-        return found
-    return ample
-
-
-def _is_cramped(fields: Fields) -> bool:
-    if fields.separate.guessed.intersection(fields.axes):
-        return True
-    return fields.separate.drifted and any(
-        row.status == "bound" for row in make_rows(fields, dict(fields.layers), "").values()
-    )
-
-
-def _ample_shape(fields: Fields, multiples: list[int]) -> Shape:
-    shape, lengths = fields.root.shape or (), []
-    for axis, multiple in zip(fields.axes, multiples):
-        reaches = [reach for state in fields.separate.states.values() if (reach := state.trails[axis].reach)]
-        # Growing by a multiple of every stride leaves each rounding, and so each SAME padding, as it was.
-        wanted = 4 * max(reach.width for reach in reaches) + 4 * multiple
-        lengths.append(shape[axis] + multiple * max(2, ceil((wanted - shape[axis]) / multiple)))
-    return fields.root.with_lengths(fields.axes, lengths)
-
-
-def _has_grown(layer: Layer, larger: Layer) -> bool:
-    """Not so if the layer is another one at the larger size, or resizes to a size that the file fixes."""
-    resizes = layer.resamplings or larger.resamplings
-    alike = [link.source for link in layer.links] == [link.source for link in larger.links]
-    return alike and layer.status == larger.status and not (resizes and layer.shape == larger.shape)

@@ -27,7 +27,7 @@ class Names:
     @cached_property
     def short(self) -> dict[str, str]:
         """By key: "layer1.0/conv1" for "/layer1/layer1.0/conv1/Conv", wherever that is no other layer's name."""
-        chosen = {}
+        chosen: dict[str, str] = {}
         waiting = self._layers
         for keeps_op in (False, True):
             offers = {key: printable(_shortened(layer, keeps_op)) for key, layer in waiting.items()}
@@ -66,9 +66,7 @@ class Names:
             if gap and short.startswith(start) and short.endswith(end) and len(short) >= len(start + end)
         ]
         if len(matches) > 1:
-            raise RFGraphError(
-                f"'{name}' could be {len(matches)} layers, such as {self.short[matches[0]]} and {self.short[matches[1]]}"
-            )
+            raise RFGraphError(f"'{name}' could be {len(matches)} layers, such as {self.short[matches[0]]}")
         if not matches:
             raise no_such("layer", name, self._layers if name.startswith("/") else self.short.values())
         return self._layers[matches[0]]

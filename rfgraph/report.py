@@ -8,10 +8,10 @@ from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from rfgraph.engine.reach import Reaches
 from rfgraph.engine.fields import Fields
+from rfgraph.engine.reach import Reaches
 from rfgraph.errors import RFGraphError, no_such
-from rfgraph.graph import Layer, facts_of
+from rfgraph.graph import Layer, facts_of, layers_of
 from rfgraph.names import Names
 from rfgraph.rows import Row
 from rfgraph.text import dims
@@ -61,7 +61,7 @@ class Report:
         self.graph, self.nodes, self.inputs, self.output_keys = graph, nodes, inputs, output_keys
         self.rows = rows  # by input name, then by key
         self.title = facts_of(graph).title
-        self.names = Names(dict(graph.nodes(data="layer")))  # type: ignore[arg-type]
+        self.names = Names(layers_of(graph))
         self.outputs = [nodes[key].tensor for key in output_keys]
         self.layers = [
             rows[each.name][key]

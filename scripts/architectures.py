@@ -6,15 +6,17 @@ from models import Net
 def resnet50(weights="random"):
     """As torchvision has it: the stride is on each block's 3x3 convolution."""
     net = Net([1, 3, 224, 224], opset=17, weights=weights)
-    x, channels = net.pool(net.op("Relu", net.conv(net.x, 7, 2, 3, channels=(3, 64))), 3, 2, 1), 64
+    x = net.op("Relu", net.conv(net.x, 7, 2, 3, channels=(3, 64), name="conv1"))
+    x, channels = net.pool(x, 3, 2, 1, name="maxpool"), 64
     for stage, blocks in enumerate((3, 4, 6, 3)):
         for block in range(blocks):
-            width, stride = 64 << stage, 2 if stage and not block else 1
-            y = net.op("Relu", net.conv(x, 1, channels=(channels, width)))
-            y = net.op("Relu", net.conv(y, 3, stride, 1, channels=(width, width)))
-            y = net.conv(y, 1, channels=(width, 4 * width))
-            shortcut = x if block else net.conv(x, 1, stride, channels=(channels, 4 * width))
-            x, channels = net.op("Relu", net.op("Add", y, shortcut)), 4 * width
+            name, width, stride = f"layer{stage + 1}.{block}", 64 << stage, 2 if stage and not block else 1
+            y = net.op("Relu", net.conv(x, 1, channels=(channels, width), name=f"{name}/conv1"))
+            y = net.op("Relu", net.conv(y, 3, stride, 1, channels=(width, width), name=f"{name}/conv2"))
+            y = net.conv(y, 1, channels=(width, 4 * width), name=f"{name}/conv3")
+            if not block:
+                x = net.conv(x, 1, stride, channels=(channels, 4 * width), name=f"{name}/downsample")
+            x, channels = net.op("Relu", net.op("Add", y, x, name=name)), 4 * width
     pooled = net.op("GlobalAveragePool", net.op("Identity", x, name="features"), name="avgpool")
     net.op("Gemm", net.op("Flatten", pooled), net.weight(1000, 2048), net.weight(1000), transB=1, name="fc")
     return net

@@ -54,7 +54,8 @@ def test_three_generations_in_one_file(prototxt):
     report = rfgraph.analyze(
         prototxt(
             'layers { layer { name: "pad" type: "padding" pad: 2 } bottom: "data" top: "padded" }',
-            'layers { layer { name: "v0" type: "conv" num_output: 2 kernelsize: 5 pad: 9 } bottom: "padded" top: "v0" }',
+            'layers { layer { name: "v0" type: "conv" num_output: 2 kernelsize: 5 pad: 9 }'
+            ' bottom: "padded" top: "v0" }',
             "layers < name: 'v' '1' type: POOLING bottom: 'v0' top: 'v1' pooling_param: < kernel_size: 2 stride: 2 > >",
             "layers { name: 'by number' type: 18 bottom: 'v1' top: 'v1' }",
             conv("v2", "v1"),

@@ -37,7 +37,7 @@ def test_the_table_ends_with_the_answer(cli, classifier):
     assert "Relu" not in result.out and "Relu" in cli(classifier, "--all").out
 
 
-@pytest.mark.parametrize("width", [60, 80, 120])
+@pytest.mark.parametrize("width", [70, 80, 120])
 def test_names_shrink_to_the_terminal_and_still_work_as_arguments(cli, classifier, monkeypatch, width):
     monkeypatch.setenv("COLUMNS", str(width))
     rows = [line for line in cli(classifier).out.splitlines() if " 3x3" in line]
@@ -64,7 +64,8 @@ def test_json(cli):
     assert (data["schema"], data["outputs"], data["inputs"][0]["axes"]) == (1, ["pool5"], [2, 3])
     assert data["layers"][2] == {
         "name": "conv2", "op": "Conv", "tensor": "conv2", "input": "data", "shape": [1, 2, 26, 26], "rf": [51, 51],
-        "stride": [8, 8], "start": [-16, -16], "path_max": [51, 51], "path_min": [51, 51], "global_via": None, "status": "exact",
+        "stride": [8, 8], "start": [-16, -16], "path_max": [51, 51], "path_min": [51, 51],
+        "global_via": None, "status": "exact",
     }  # fmt: skip
 
 

@@ -153,7 +153,11 @@ def test_pictures(show, tmp_path):
         .endswith(base64.b64encode(GIF).decode())
     )
     page = show(report)
-    transfer = "bytes => { const data = new DataTransfer(); data.items.add(new File([new Uint8Array(bytes)], 'a.gif', {type: 'image/gif'})); return data; }"
+    transfer = """bytes => {
+        const data = new DataTransfer();
+        data.items.add(new File([new Uint8Array(bytes)], "a.gif", { type: "image/gif" }));
+        return data;
+    }"""
     page.dispatch_event("#stage", "drop", {"dataTransfer": page.evaluate_handle(transfer, list(GIF))})
     assert page.get_attribute("#canvas image", "href").startswith("data:image/gif")
     with pytest.raises(rfgraph.RFGraphError, match="not a picture"):

@@ -151,6 +151,16 @@ def test_other_names_and_another_order_are_no_change():
     assert rfgraph.check(model, FIXTURES / "inception.prototxt")
 
 
+def test_a_change_of_attention_window_is_seen():
+    def classifier(window):
+        net = Net([1, 1, 24])
+        blocks = net.op("Softmax", net.op("Reshape", net.conv("x", 1), [-1, window]), name="attention")
+        net.op("ReduceMean", blocks)
+        return net.model()
+
+    assert "attention: rf was 3, is 4" in str(rfgraph.check(classifier(4), classifier(3)))
+
+
 def test_a_change_inside_a_classifier_is_seen(prototxt):
     head = layer("fc", "InnerProduct", "p", "inner_product_param { num_output: 2 }")
     before = rfgraph.analyze(prototxt(conv("c"), pool("p", "c"), head))

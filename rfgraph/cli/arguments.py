@@ -95,7 +95,7 @@ _OPERANDS = {
 
 
 def _rejoined(argv: list[str]) -> list[str]:
-    """Put back together a shape typed as [1, 3, 224, 224] without quotes; and keep "-1,-1" from passing for an option."""
+    """Rejoin a shape typed as [1, 3, 224, 224] without quotes, and keep "-1,-1" from passing for an option."""
     words: list[str] = []
     for word in argv:
         if words and re.fullmatch(r"(.*=)?[\[(]?[-\d., ]+,", words[-1]) and re.fullmatch(r"[-\d.,]+[\])]?", word):
@@ -112,7 +112,7 @@ def _name_operands(parser: _Parser, command: str, arguments: argparse.Namespace)
     required = [name for name in names if name.isalpha()]
     if len(given) < len(required):
         parser.error(f"{' and '.join(required[len(given) :])} must be given")
-    if len(given) > len(names) and command or (arguments.layers and not command and len(given) > 1):
+    if (len(given) > len(names) and command) or (arguments.layers and not command and len(given) > 1):
         parser.error(f"'{given[-1]}' is one argument too many")
     arguments.models = given
     for name, value in zip(names if command else (), [*given, None]):

@@ -169,7 +169,7 @@ class Trace:
         return Trail(reach, widest, narrowest, before, after, status)
 
     def _as_union(self, layer: Layer, concat: Concat, pieces: list[Reach]) -> Reach | None:
-        """A union, where it gives the same figures. That keeps a long chain of concatenations from costing its square."""
+        """A union, where it gives the same figures, so that a long chain of concatenations is not quadratic."""
         if sum(concat.sizes) <= _MANY_PIECES * gcd(*concat.sizes):
             return None
         self._mixed = self._mixed or mixed_dims(self._layers)

@@ -101,3 +101,9 @@ def upstream(layers: Mapping[str, Layer], keys: list[str]) -> dict[str, Layer]:
         if layer.key in wanted:
             wanted.update(link.source for link in layer.links)
     return {key: layer for key, layer in layers.items() if key in wanted}
+
+
+def rebuilt(graph: Graph, shapes: Mapping[str, Shape | None]) -> Graph:
+    """The same model with these tensors given other shapes; None asks for one to be found."""
+    rebuild = facts_of(graph).rebuild
+    return rebuild(shapes) if shapes and rebuild else graph

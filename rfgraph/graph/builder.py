@@ -213,6 +213,7 @@ def _check_shape(shape: Shape) -> None:
 
 def _attributes(layer: Layer) -> dict[str, object]:
     attributes: dict[str, object] = {
-        "layer": layer, "name": layer.name, "op": layer.op, "kind": layer.kind, "tensor": layer.tensor, "shape": layer.shape,
+        "layer": layer, "name": layer.name, "op": layer.op, "kind": layer.kind,
+        "tensor": layer.tensor, "shape": layer.shape,
     }  # fmt: skip
     return attributes if layer.geometry is None else attributes | layer.geometry._asdict()

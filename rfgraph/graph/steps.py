@@ -165,7 +165,7 @@ class Window(AxisMap):
 
 
 class Slice(Window):
-    """A window that does not make its axis a spatial one: a selection, whose stride may be negative, or one over channels."""
+    """A window that does not make its axis spatial: a selection, perhaps backwards, or a window over channels."""
 
     slides: ClassVar[bool] = False
 

@@ -95,7 +95,7 @@ def named_shapes(input_shape: InputShapes | None, inputs: Mapping[str, Sequence[
         if declared is not None and len(declared) != len(shape):
             pattern = "x".join(str(length) if isinstance(length, int) else "?" for length in declared)
             raise RFGraphError(
-                f"input '{name}' has {len(declared)} dimensions ({pattern}), but the shape {dims(shape)} has {len(shape)}; "
+                f"input '{name}' has {len(declared)} dimensions ({pattern}), but {dims(shape)} has {len(shape)}; "
                 "give them all, or only the spatial ones with --size"
             )
         shapes[name] = shape

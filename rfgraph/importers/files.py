@@ -79,12 +79,11 @@ def _parse(stream: IO[bytes], path: Path | None, phase: str) -> Model:
     if not text.strip() and size == len(head):
         raise RFGraphError("the file is empty; download or export it again")
     is_text = not re.search(r"[\0-\x08\x0e-\x19\x1c-\x1f]", text)
-    problems = [(what, re.match(pattern, text)) for pattern, what in _WRONG_TEXTS] if is_text else []
-    if not is_text and head[0] != 0x08:  # ONNX files begin with this tag
-        problems = [(what, re.match(pattern, head, re.DOTALL)) for pattern, what in _WRONG_BINARIES]
-    for what, match in problems:
-        if match:
-            raise RFGraphError(f"this is {what}")
+    problems = [what for pattern, what in _WRONG_TEXTS if is_text and re.match(pattern, text)]
+    if head[0] != 0x08:  # ONNX files begin with this tag
+        problems += [what for pattern, what in _WRONG_BINARIES if not is_text and re.match(pattern, head, re.DOTALL)]
+    if problems:
+        raise RFGraphError(f"this is {problems[0]}")
     if is_text:
         limits.require(size, limits.STRUCTURE_BYTES, "the size of a text model")
         text = decode(stream.read())

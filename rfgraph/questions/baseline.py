@@ -92,7 +92,7 @@ def validated(data: Any, title: str) -> Data:
 def changes(before: Data, after: Data) -> list[Change]:
     """Inputs and outputs are paired by name where the names are the same, and otherwise by position."""
     old, new = ([each for each in data["inputs"] if each["axes"]] for data in (before, after))
-    found = []
+    found: list[Change] = []
     if [len(each["axes"]) for each in old] != [len(each["axes"]) for each in new]:
         return [Change("inputs", "spatial axes", *(str([len(each["axes"]) for each in side]) for side in (old, new)))]
     for old_name, new_name in _paired([each["name"] for each in old], [each["name"] for each in new]):
@@ -114,8 +114,8 @@ def changes(before: Data, after: Data) -> list[Change]:
 
 def _paired(old: list[str], new: list[str]) -> list[tuple[str | None, str | None]]:
     common = set(old) & set(new)
-    rest = zip_longest(*([name for name in side if name not in common] for side in (old, new)))
-    return [(name, name) for name in new if name in common] + list(rest)
+    rest = zip_longest([name for name in old if name not in common], [name for name in new if name not in common])
+    return [*((name, name) for name in new if name in common), *rest]
 
 
 def _signature(row: Data) -> tuple[Any, ...]:
@@ -136,6 +136,10 @@ def _stages(rows: list[Data]) -> dict[tuple[Any, ...], Data]:
     for row in rows:
         if row["rf"] and row["stride"] and _WINDOWS.search(row["op"]):
             stages.setdefault(_signature(row), row)
+    # Window attention widens the field too, and a classifier's output would not show it.
+    widest = max(rows, key=lambda row: sum(filter(None, row["rf"] or ())), default=None)
+    if widest is not None and widest["rf"]:
+        stages[tuple(widest["rf"]),] = widest
     return stages
 
 

@@ -85,7 +85,8 @@ def _at_saved_size(model: ModelLike | Graph, saved: Data | None, options: dict[s
     if old is None or not source.assumed or options.get("size") or len(old["axes"]) != len(source.axes):
         return report
     size = tuple(old["shape"][axis] for axis in old["axes"])
-    return report if size == source.size else analyze(model, **options | {"size": size})
+    resized: dict[str, Any] = options | {"size": size}
+    return report if size == source.size else analyze(model, **resized)
 
 
 def _field_failures(report: Report, least: ShapeLike | None, most: ShapeLike | None) -> Iterator[str]:

@@ -101,7 +101,7 @@ def _steps(report: Report, row: Row, at: int, route: Route, total: int) -> list[
                 layer.op,
                 kernel,
                 stride,
-                read and read[at],
+                read[at] if read else None,
                 reached - field,
                 reached,
             )

@@ -80,7 +80,10 @@ def _size_findings(report: Report, source: Input) -> Sought:
         least = [1 + max(field[at] or 0 for field in narrowest) for at in range(len(size))]
         most = [max((row.rf or ())[at] or 0 for row in local) for at in range(len(size))]
         if all(low <= high for low, high in zip(least, most)) and (past or idle or any(map(int.__gt__, size, most))):
-            message = f"Inputs from {dims(least)} to {dims(most)} use the whole network: every convolution adds context, and some unit sees it all."
+            message = (
+                f"Inputs from {dims(least)} to {dims(most)} use the whole network: "
+                "every convolution adds context, and some unit sees it all."
+            )
             yield "input_range", message, [], {"least": least, "most": most}
 
 

@@ -68,8 +68,8 @@ def region(report: Report, row: Row, unit: Index) -> Region:
     free = [trail.reach for trail in source.fields.trails(row.key)]
     if any(span is None and reach is not None for span, reach in zip(box, free)):  # it lies wholly in padding
         box = [None] * len(box)
-    unclipped = [reach and _span(reach, source.fields.layers[row.key].shape or (), ranges) for reach in free]
-    centre = [span and (span[0] + span[1]) / 2 for span in (wide or real for wide, real in zip(unclipped, box))]
+    unclipped = [_span(reach.cropped(shape), shape, ranges) if reach else None for reach in free]
+    centre = [sum(span) / 2 if (span := wide or clipped) else None for wide, clipped in zip(unclipped, box)]
     spans = [[min(cells[0], cells[-1]), max(cells[0], cells[-1])] for cells in ranges]
     return Region(
         row.name,
@@ -95,7 +95,7 @@ def affected(report: Report, row: Row, point: Index) -> Affected:
     ]
     box = [[min(cells[0], cells[-1]), max(cells[0], cells[-1])] for cells in ranges]
     real, spatial = report.real_reaches(row), spatial_dims(report, row)
-    hit = np.full((1,) * len(shape), bool(real))
+    hit: Any = np.full((1,) * len(shape), bool(real))
     masks = []
     for axis, (first, last) in zip(source.axes, box):
         if axis in real:
@@ -137,7 +137,7 @@ def _shape_of(row: Row) -> Shape:
 
 
 def _parts(index: Index) -> list[Part]:
-    return list(index) if hasattr(index, "__len__") else [index]  # type: ignore[arg-type, list-item]
+    return list(index) if hasattr(index, "__len__") else [index]  # type: ignore[arg-type]
 
 
 def _cells(part: Part, length: int, owner: str) -> range:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from rfgraph.engine.reach import Reach
 from rfgraph.errors import RFGraphError
-from rfgraph.graph import Layer, facts_of, layers_of, upstream
+from rfgraph.graph import Layer, facts_of, layers_of, rebuilt, upstream
 from rfgraph.graph.steps import Pad, Status
 
 if TYPE_CHECKING:
@@ -30,11 +30,8 @@ def seams(report: Report, source: Input, outputs: list[str], multiple: list[int]
         for layer, reason in _faults(source, nodes, outputs, axis):
             first, axes = found.setdefault(reason, (layer, []))
             found[reason] = min(first, layer, key=lambda each: each.order), sorted({*axes, axis})
-    if not found:
-        found = {
-            "resizes to a size that does not follow the input's": (layer, list(source.axes))
-            for layer in _fixed_resizes(report, source, nodes, multiple)[:1]
-        }
+    for layer in () if found else _fixed_resizes(report, source, nodes, multiple)[:1]:
+        found["resizes to a size that does not follow the input's"] = layer, list(source.axes)
     return [
         Seam(layer.name, reason, axes)
         for reason, (layer, axes) in sorted(found.items(), key=lambda item: item[1][0].order)
@@ -79,11 +76,11 @@ def _fixed_resizes(report: Report, source: Input, nodes: dict[str, Layer], multi
     """In a model that takes any size, the resamplings whose ratio changes with it."""
     facts = facts_of(report.graph)
     resizes = {key: ratios for key, layer in nodes.items() if (ratios := _ratios(layer))}
-    if not resizes or source.key not in facts.resizable or facts.rebuild is None:
+    if not resizes or source.key not in facts.resizable:
         return []
     longer = nodes[source.key].with_lengths(source.axes, [length + step for length, step in zip(source.size, multiple)])
     try:
-        larger = layers_of(facts.rebuild({source.key: longer}))
+        larger = layers_of(rebuilt(report.graph, {source.key: longer}))
     except RFGraphError:
         return []
     return [nodes[key] for key, ratios in resizes.items() if key in larger and _ratios(larger[key]) != ratios]

@@ -13,7 +13,7 @@ from rfgraph.engine.fields import Fields
 from rfgraph.engine.reach import Reach
 from rfgraph.engine.trace import Trace
 from rfgraph.errors import RFGraphError
-from rfgraph.graph import Layer, facts_of, layers_of, upstream
+from rfgraph.graph import Layer, facts_of, layers_of, rebuilt, upstream
 from rfgraph.graph.steps import Status
 from rfgraph.questions.answer import Answer
 from rfgraph.questions.outcome import outcome_of
@@ -168,9 +168,10 @@ def _congruent(
     Rounding, centre crops and SAME padding may not. Pieces then need the same remainder as the input's length has.
     """
     rounded = [length + -length % step for length, step in zip(source.size, multiple)]
-    rebuild = facts_of(report.graph).rebuild
-    if rounded != list(source.size) and rebuild is not None:
-        layers = layers_of(rebuild({source.key: report.nodes[source.key].with_lengths(source.axes, rounded)}))
+    if rounded != list(source.size):
+        layers = layers_of(
+            rebuilt(report.graph, {source.key: report.nodes[source.key].with_lengths(source.axes, rounded)})
+        )
         if layers.keys() >= report.nodes.keys():
             fields = Fields.trace(layers, source.key, source.axes)
             if _placed_alike(source.fields, fields, outputs):

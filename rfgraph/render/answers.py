@@ -80,7 +80,8 @@ def _affected(affected: Affected, rate: float | None) -> Lines:
     if affected.units is None:
         yield f"{subject} is in the region of no unit of {affected.layer}."
     else:
-        yield f"{subject} affects {affected.layer}[{_spans_text(affected.units)}]: {plural(affected.count, 'position')}."
+        count = plural(affected.count, "position")
+        yield f"{subject} affects {affected.layer}[{_spans_text(affected.units)}]: {count}."
     yield from _caveats(affected)
 
 
@@ -112,10 +113,10 @@ def _tiling(plan: Tiling, rate: float | None) -> Lines:
     )
     yield ""
     if plan.outputs:
-        yield "Extend each core by the overlap, run it, and crop the result. At the input's own borders add and crop nothing."
+        yield "Extend each core by the overlap, run it and crop the result; at the input's own borders, do neither."
     if plan.outputs and any(map(operator.ge, plan.outputs[0].shortfall, plan.multiple)):
         yield (
-            f"The model is unpadded: its output stands for {per_axis(plan.outputs[0].shortfall)} positions fewer than its input. "
+            f"The model is unpadded: its output is {per_axis(plan.outputs[0].shortfall)} input positions short. "
             "Unit 0 counts as lying at position 0, so that context shows as halo after the core."
         )
     if plan.tile and plan.core and plan.wasted is not None:
@@ -126,7 +127,8 @@ def _tiling(plan: Tiling, rate: float | None) -> Lines:
         elif _may_be_time(plan, at):
             subject = "In time" if len(plan.axes) == 1 else f"If axis {axis} is time"
             verdict = "causal" if plan.causal[at] else "not causal"
-            yield f"{subject}: history {amount(plan.history[at])}, look-ahead {amount(plan.lookahead[at])}; it is {verdict}."
+            history, lookahead = amount(plan.history[at]), amount(plan.lookahead[at])
+            yield f"{subject}: history {history}, look-ahead {lookahead}; it is {verdict}."
 
 
 def _may_be_time(plan: Tiling, at: int) -> bool:
@@ -141,7 +143,8 @@ def _may_be_time(plan: Tiling, at: int) -> bool:
 def _explanation(explanation: Explanation, rate: float | None) -> Lines:
     count = explanation.paths
     ways = plural(count, "path") if count < 10**15 else f"about 10^{log10(count):.0f} paths"
-    yield f"{explanation.layer}: rf {dims(paths.rf for paths in explanation.axes)}, over {ways} from {explanation.input}."
+    field = dims(paths.rf for paths in explanation.axes)
+    yield f"{explanation.layer}: rf {field}, over {ways} from {explanation.input}."
     alike = all(
         (each.rf, each.widest, each.narrowest)
         == (explanation.axes[0].rf, explanation.axes[0].widest, explanation.axes[0].narrowest)
@@ -155,7 +158,7 @@ def _explanation(explanation: Explanation, rate: float | None) -> Lines:
     yield "A window adds (kernel - 1) x spacing, where spacing is the product of the strides before it."
     spacings = [step.spacing for step in explanation.axes[0].widest if step.spacing]
     if any(later < earlier for earlier, later in pairwise(spacings)):
-        yield "After upsampling the field grows by whole cells of the coarser map, so some layers add more and some nothing."
+        yield "After upsampling the field grows by whole cells of the coarser map: by more, or by nothing."
     yield from _caveats(explanation)
 
 

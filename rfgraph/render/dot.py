@@ -15,17 +15,18 @@ if TYPE_CHECKING:
 
 _SHADES = 9  # of Graphviz's scheme blues9
 _LONGEST_LINE = 200
+_LEGEND = "darker blue: wider field; violet: global; grey: not known"
 
 
 def graph(report: Report, options: Options) -> str:
     lines = [
         "digraph rfgraph {",
-        f"  graph [label={_quoted(report.title, 'darker blue: wider field; violet: global; grey: not known')} labelloc=t fontname=Helvetica]",
+        f"  graph [label={_quoted(report.title, _LEGEND)} labelloc=t fontname=Helvetica]",
         '  node [shape=box style="filled,rounded" colorscheme=blues9 fontname=Helvetica fontsize=10 color="#555555"]',
     ]
     widest = max((max(size or 1 for size in row.rf) for row in report.layers if row.rf), default=1)
     nodes: dict[str, list[Row]] = {}  # a layer has a row for each input
-    edges = {}
+    edges: dict[str, None] = {}
     for source in cells.shown_inputs(report, options.all):
         outline = Outline.of(report, source, options.all)
         orders = [report.nodes[row.key].order for row in outline.rows]

@@ -72,7 +72,8 @@ class Chart:
         }
         title = escape(printable(f"Receptive field of {self.report.title}"))
         parts = [
-            f'<rect width="100%" height="100%" fill="#fff"/><text x="12" y="22" font-size="15" fill="#111827">{title}</text>'
+            '<rect width="100%" height="100%" fill="#fff"/>',
+            f'<text x="12" y="22" font-size="15" fill="#111827">{title}</text>',
         ] * self.titled
         parts += self._frame()
         band = [*zip(self.trunk, series["widest path"]), *reversed(list(zip(self.trunk, series["narrowest path"])))]
@@ -114,7 +115,8 @@ class Chart:
         parts.append(_text((left + right) / 2, self.height - 4, "depth in layers", "middle"))
         if self.length <= self.y_top:
             parts.append(
-                f'<path class="limit" d="M{left} {self.y(self.length)}H{right}" stroke="{_INK}" stroke-dasharray="2 3"/>'
+                f'<path class="limit" d="M{left} {self.y(self.length)}H{right}" '
+                f'stroke="{_INK}" stroke-dasharray="2 3"/>'
             )
             parts.append(_text(left + 6, self.y(self.length) - 5, f"input {self.length:,}{unit}"))
         else:

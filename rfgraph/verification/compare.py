@@ -159,7 +159,7 @@ class Comparison:
 
     def _compare_placing(self, row: Row, at: int, first: Array, place: Array, found: Marked, length: int) -> None:
         """Follow `stride` from `start` to two units in the middle, a whole number of periods on."""
-        axis, stride, start = self.source.axes[at], (row.stride or ())[at] or 1, row.start and row.start[at]
+        axis, stride, start = self.source.axes[at], (row.stride or ())[at] or 1, row.start[at] if row.start else None
         lying = [dim for dim in range(first.ndim) if spans(place, (dim,))]
         if (
             start is None
@@ -176,7 +176,8 @@ class Comparison:
                 continue
             if line[unit] < start + shift or (line[unit] > start + shift and self._shows_every_branch(row, at)):
                 self.differences.append(
-                    f"{row.name}: stride and start on axis {axis} put unit {unit} at {start + shift}, measured {line[unit]:.0f}"
+                    f"{row.name}: stride and start on axis {axis} put unit {unit} at {start + shift}, "
+                    f"measured {line[unit]:.0f}"
                 )
                 return
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -94,7 +95,7 @@ class Marked:
 
         def gather(mark: Array) -> Array:
             if mark.shape[dim] == 1:
-                return compact(mark * along((taps >= 0).any(0), dim, mark.ndim))
+                return compact(mark * along(taps.max(0) >= 0, dim, mark.ndim))
             result = np.zeros((), np.float32)
             for cells in taps:
                 result = np.maximum(result, mark.take(cells, dim) * along(cells >= 0, dim, mark.ndim))
@@ -144,7 +145,7 @@ def finest(places: Sequence[Array], merged: Array) -> Array:
 
 
 def inherited(result: Marked, operands: Sequence[Marked]) -> Marked:
-    flags = {
+    flags: dict[str, Any] = {
         name: any(getattr(each, name) for each in operands) for name in ("depends", "is_global", "vague", "scores")
     }
     return replace(result, **flags)

@@ -11,8 +11,9 @@ from onnx import inliner
 
 from rfgraph.graph.constant import UnavailableError
 from rfgraph.importers.onnx.tensors import DTYPES, Store
+from rfgraph.verification.handlers import handler_for
+from rfgraph.verification.handlers.call import Call, Tensor
 from rfgraph.verification.marks import MOST_ELEMENTS, Marked, Shape, union
-from rfgraph.verification.operators import HANDLERS, Call, Tensor, shape_keeping
 from rfgraph.verification.runtime import Proto, Runtime, UnmeasurableError, attributes
 
 Outcome = Tensor | UnmeasurableError
@@ -76,9 +77,7 @@ class Measurement:
             raise UnmeasurableError(f"{node.op_type} is not measured")
         if node.op_type == "Identity" or any(isinstance(each, Marked) for each in inputs):
             try:
-                return HANDLERS.get(node.op_type, shape_keeping)(
-                    Call(node, inputs, self._runtime, len(self._seed.marks), self._memo)
-                )
+                return handler_for(node.op_type)(Call(node, inputs, self._runtime, len(self._seed.marks), self._memo))
             except ValueError:  # NumPy's word for shapes that do not match
                 raise UnmeasurableError(f"{node.op_type} does not fit at this size") from None
         results = self._runtime.copy_of(node)(*(each if isinstance(each, np.ndarray) else None for each in inputs))

@@ -56,4 +56,4 @@ class Disturbance:
 
     def taps(self, dim: int) -> Array:
         cells = np.arange(self._input.shape[dim])
-        return np.array([np.where(self.reaches(dim, cell) | (cells == cell), cell, -1) for cell in cells])
+        return np.array([np.where(self.reaches(dim, cell) | (cells == cell), cell, -1) for cell in range(len(cells))])

@@ -24,7 +24,7 @@ def _is_c3d(net: Block) -> bool:
 
 
 def layer_inputs(layer: Definition) -> dict[str, Declared]:
-    """The inputs that a layer with no bottoms supplies. A data layer's later tops are labels, and are not among them."""
+    """The inputs that a layer with no bottoms supplies. A data layer's later tops are only labels."""
     if "input_param" in layer.block or layer.kind in ("input", "dummydata"):
         params = layer.params("input_param", "dummy_data_param")
         shapes = [shape.ints("dim") for shape in params.blocks("shape")]

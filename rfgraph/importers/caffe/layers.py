@@ -1,6 +1,7 @@
 """Caffe's layers other than windows."""
 
 from fractions import Fraction
+from itertools import pairwise
 from math import prod
 
 from rfgraph.errors import MisfitError
@@ -119,7 +120,7 @@ def slice_(call: Call) -> Results:
     params, x, count = call.layer.params("slice_param"), call[0], len(call.layer.tops)
     axis = x.dim(params.int("slice_dim", params.int("axis", 1)))
     cuts = [0, *params.ints("slice_point"), x.shape[axis]]
-    sizes = [end - start for start, end in zip(cuts, cuts[1:])] if len(cuts) > 2 else [x.shape[axis] // count] * count
+    sizes = [end - start for start, end in pairwise(cuts)] if len(cuts) > 2 else [x.shape[axis] // count] * count
     return x.pieces(axis, sizes)
 
 

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-
-import networkx as nx
 
 from rfgraph import limits
 from rfgraph.errors import RFGraphError
 from rfgraph.graph.builder import Builder, Results, Site
-from rfgraph.graph.constant import Array, UnavailableError
-from rfgraph.graph.outputs import Output
 from rfgraph.graph.steps import Shape
-from rfgraph.graph.value import MISSING, Value, derive
+from rfgraph.graph.value import Value
 from rfgraph.importers.model import Declared
 from rfgraph.importers.onnx import ops  # noqa: F401  (registers the rules)
-from rfgraph.importers.onnx.node import RULES, Node, Rule
+from rfgraph.importers.onnx.node import RULES, Node
+from rfgraph.importers.onnx.order import in_order, names_read
+from rfgraph.importers.onnx.results import apply_rule
 from rfgraph.importers.onnx.schema import Proto, as_text, pb
 from rfgraph.importers.onnx.tensors import Store
+
+_WITH_SUBGRAPHS = frozenset(("If", "Loop", "Scan", "SequenceMap"))
 
 
 class OnnxModel:
@@ -94,7 +94,7 @@ class Scope:
 
     def captured(self, proto: Proto) -> list[Value]:
         """The outer tensors that a node's subgraphs read."""
-        return [self.values[name] for name in dict.fromkeys(_names_read(proto, inner_only=True)) if name in self.values]
+        return [self.values[name] for name in dict.fromkeys(names_read(proto, inner_only=True)) if name in self.values]
 
     def _named(self, name: str | bytes, reader: str) -> Value:
         if as_text(name) not in self.values:
@@ -109,7 +109,7 @@ class Scope:
             except KeyError:
                 inputs = None
             if inputs is None or proto.op_type in _WITH_SUBGRAPHS:
-                for later in _in_order(nodes[position:]):
+                for later in in_order(nodes[position:]):
                     reader = f"layer '{as_text(later.name or later.op_type)}'"
                     self._run_node(later, [self._named(name, reader) if name else None for name in later.input])
                 return
@@ -134,7 +134,7 @@ class Scope:
             site.tolerant = known.tolerant
             if op in _WITH_SUBGRAPHS:
                 site.operands = [*site.operands, *self.captured(proto)]
-            results = self.builder.layer(site, partial(_apply, known, node))
+            results = self.builder.layer(site, partial(apply_rule, known, node))
         for output, value in zip(outputs, results):
             self.values[output] = value
             if value.key is not None:
@@ -170,78 +170,6 @@ class Scope:
         if declared is None or resized or not all(isinstance(length, int) for length in declared):
             return None
         return tuple(map(int, declared))
-
-
-_WITH_SUBGRAPHS = frozenset(("If", "Loop", "Scan", "SequenceMap"))
-
-
-def _apply(known: Rule, node: Node) -> Results:
-    results = known.apply(node)
-    listed = [results] if isinstance(results, Value | Output) else results
-    operands = node.site.operands
-    keyed = [operand for operand in operands if operand.key is not None]
-    if keyed and (known.complete or len(keyed) == 1 and operands[0] is keyed[0]):
-        return listed
-    completed = []
-    for position, result in enumerate(listed):
-        if not keyed and result.constant is None and operands and result.shape is not None and result is not MISSING:
-            result.constant = derive(partial(_evaluate, node, position), result.shape, operands)
-        elif keyed and result.shape is not None:
-            result = result if isinstance(result, Output) else Output(result.shape, [result])
-            used = {part.key for part in result.parts}
-            rest = [operand.everywhere(result.shape or ()) for operand in keyed if operand.key not in used]
-            result.parts = [*result.parts, *rest]
-        completed.append(result)
-    return completed
-
-
-def _evaluate(node: Node, position: int, *arrays: Array) -> Array:
-    """A constant from an operator that shape arithmetic seldom uses, by onnx's own implementation."""
-    from onnx.reference import ReferenceEvaluator
-
-    proto = type(node.proto)()
-    proto.CopyFrom(node.proto)
-    del proto.attribute[:]
-    for name, attribute in node.attributes.items():
-        proto.attribute.append(attribute)
-        proto.attribute[-1].name = name
-    try:
-        evaluator = ReferenceEvaluator(proto, opsets=node.scope.opsets)
-        array: Array = evaluator.run(None, dict(zip(filter(None, proto.input), arrays)))[position]
-    except Exception:  # it raises every kind, for operators and opsets that it lacks
-        raise UnavailableError(f"the result of '{node.site.name}' ({node.site.op}), which cannot be computed") from None
-    return array
-
-
-def _names_read(proto: Proto, inner_only: bool = False) -> Iterator[str]:
-    if not inner_only:
-        yield from map(as_text, proto.input)
-    for attribute in proto.attribute:
-        if attribute.HasField("g"):
-            graph = attribute.g
-            own = {as_text(each.name) for each in (*graph.input, *graph.initializer)}
-            own.update(as_text(name) for node in graph.node for name in node.output)
-            read = [name for node in graph.node for name in _names_read(node)] + [
-                as_text(each.name) for each in graph.output
-            ]
-            yield from (name for name in read if name not in own)
-
-
-def _in_order(nodes: Sequence[Proto]) -> Iterable[Proto]:
-    """Producers before readers, and otherwise as in the file."""
-    producers = {as_text(name): at for at, proto in enumerate(nodes) for name in proto.output if name}
-    order: nx.DiGraph[int] = nx.DiGraph()
-    order.add_nodes_from(range(len(nodes)))
-    order.add_edges_from(
-        (producers[name], at) for at, proto in enumerate(nodes) for name in _names_read(proto) if name in producers
-    )
-    try:
-        return [nodes[at] for at in nx.lexicographical_topological_sort(order)]
-    except nx.NetworkXUnfeasible:
-        names = [as_text(nodes[at].name or nodes[at].output[0]) for at, _ in nx.find_cycle(order)[:6]]
-        raise RFGraphError(
-            f"the layers form a cycle ({' -> '.join([*names, names[0]])}); export the model again"
-        ) from None
 
 
 def _without_inputs(proto: Proto, omitted: set[str]) -> Proto:

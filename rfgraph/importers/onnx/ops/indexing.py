@@ -79,7 +79,7 @@ def gather_elements(node: Node) -> Results:
     lines = np.moveaxis(cells, axis, -1).reshape(-1, cells.shape[axis])
     if (lines == lines[0]).all():
         return x.take(axis, lines[0])
-    coordinates = list(np.indices(cells.shape, sparse=True))
+    coordinates: list[Cells] = list(np.indices(cells.shape, sparse=True))
     coordinates[axis] = cells
     return _flat_take(x, coordinates, indices.shape)
 
@@ -138,7 +138,7 @@ def scatter(node: Node) -> Results:
         ]
         return combine([x, *written])
     if by_element:
-        coordinates = list(np.indices(cells.shape, sparse=True))
+        coordinates: list[Cells] = list(np.indices(cells.shape, sparse=True))
         coordinates[axis] = _cells(cells, x.shape[axis])
         return _written(node, coordinates, cells.shape)
     return _written(node, list(np.moveaxis(_cells(cells, x.shape[: cells.shape[-1]]), -1, 0)), cells.shape[:-1])

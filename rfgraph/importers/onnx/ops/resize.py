@@ -72,7 +72,7 @@ def _grid(mode: str, length: int, size: int, ratio: Fraction, scaled: bool, roi:
             return Grid(spacing) if ratio == 1 else windows.corner_grid(length, size, scaled)
         case "tf_crop_and_resize":
             start, end = (side * (length - 1) for side in roi)
-            if size == length and roi == (0, 1):
+            if size == length and start == 0 and end == length - 1:
                 return Grid(Fraction(1))
             return (
                 Grid((end - start) / (size - 1), start, True)
