@@ -110,6 +110,7 @@ def _trace(graph: Graph, roots: Mapping[str, str], from_layer: bool) -> dict[str
     layers, facts = layers_of(graph), facts_of(graph)
     found = {}
     try:
+        limits.require(len(roots) * len(layers), 10 * limits.ROWS, "the number of inputs times that of layers")
         for key in roots:
             if key not in layers:
                 refuse_too_small(graph)

@@ -17,7 +17,8 @@ CONSTANT = 1 << 22  # elements of one constant whose values decide a shape or a 
 ALL_CONSTANTS = 1 << 25
 TABLE = 1 << 25  # positions held for one tensor
 ALL_TABLES = 1 << 27
-TAPS = 1 << 31  # positions read by one layer
+TAPS = 1 << 28  # table entries read by all layers, with borders ignored
+REAL_TAPS = 1 << 31  # and by one layer, for a region
 IMAGE_BYTES = 20 << 20
 
 

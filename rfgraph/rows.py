@@ -18,7 +18,7 @@ Lengths = tuple[int | None, ...] | None  # one for each spatial axis; None for a
 
 
 class Row(NamedTuple):
-    """One tensor, relative to one input. docs/definitions.md defines the fields."""
+    """One tensor, relative to one input. docs/design.md defines the fields."""
 
     name: str
     op: str

@@ -1,1 +1,1 @@
-"""Follows each input axis through the graph. docs/architecture.md explains the representation."""
+"""Follows each input axis through the graph. docs/design.md explains the representation."""

@@ -17,7 +17,7 @@ Table = NDArray[np.float64]
 
 NOTHING = -np.inf
 LONGEST_PERIOD = 1 << 14  # a pattern longer than this and than the map is of no use
-_LONGEST_SOUGHT_PERIOD = 1024
+_LONGEST_SOUGHT_PERIOD, _PROBES, _COMPARED = 1024, 97, 4
 
 
 class Kind(IntEnum):
@@ -212,14 +212,16 @@ class Reach:
         if not filled.size:
             return self
         lasts = table[1, :, filled[0]]
-        for period in range(1, min(len(lasts) // 2, _LONGEST_SOUGHT_PERIOD) + 1):
-            step = float(lasts[period] - lasts[0])
-            if step in (0, NOTHING) or lasts[-1] != lasts[-1 - period] + step:
-                continue
+        periods = np.arange(1, min(len(lasts) // 2, _LONGEST_SOUGHT_PERIOD) + 1)
+        # A few probes rule out nearly every period, so that the whole table is compared only for the likeliest.
+        probes = np.linspace(0, len(lasts) - 1 - periods, _PROBES).astype(np.int64)
+        with np.errstate(invalid="ignore"):  # a hole less a hole
+            steps = lasts[periods] - lasts[0]
+            likely = (lasts[probes + periods] == lasts[probes] + steps).all(0) & (steps != 0) & (steps != NOTHING)
+        for period, step in list(zip(periods[likely].tolist(), steps[likely].tolist()))[:_COMPARED]:
             if np.array_equal(table[:, period:], table[:, :-period] + np.array([-step, step])[:, None, None]):
-                digits = [
-                    digit._replace(kind=Kind.OPEN) if at == place else digit for at, digit in enumerate(self.digits)
-                ]
+                digits = list(self.digits)
+                digits[place] = digits[place]._replace(kind=Kind.OPEN)
                 return self.like(self.table.take(np.arange(period), axis=place + 1), digits, step)
         return self
 

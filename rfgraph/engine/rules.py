@@ -33,6 +33,7 @@ class Effects:
     before = after = False  # it read the whole axis on that side
     context = 0.0  # input positions that it adds to a path
     upsampled = False
+    work = 0  # table entries read
     status = Status.EXACT
     slid = False  # a window or a resampling moved along the axis
     spanned = False  # and was more than one cell wide, or changed the spacing
@@ -137,6 +138,7 @@ def _map_axis(reach: Reach, step: AxisMap, effects: Effects, flattened: bool) ->
         result = finite.like(_gather(finite, place, step, step.size), digits).settled()
         if finite.digits[place].kind in (Kind.PART, Kind.LOOSE):
             effects.context += max(0, result.width - finite.width)
+    effects.work += result.table.size * step.count
     return None if result.width == NOTHING else result
 
 
@@ -160,7 +162,8 @@ def _gather(reach: Reach, place: int, step: AxisMap, length: int) -> Table:
     """For each of the first `length` outputs, the union over the cells that it reads."""
     others = reach.table.size // reach.table.shape[place + 1]
     limits.require(others * length, limits.TABLE, "a layer's table")
-    limits.require(others * length * step.count, limits.TAPS, "the number of cells that a layer reads")
+    most = limits.REAL_TAPS if reach.digits[place].kind is Kind.REAL else limits.TAPS
+    limits.require(others * length * step.count, most, "the number of cells that a layer reads")
     chunk = max(1, _CHUNK // (others * step.count))
     parts = []
     for start in range(0, length, chunk):

@@ -67,6 +67,7 @@ class Trace:
     gappy: bool = False  # some transposed window leaves outputs that read nothing
     drifted: bool = False  # some pattern holds only at this size
     _cells: int = 0
+    _work: int = 0
     _mixed: dict[str, set[int]] = field(default_factory=dict)
 
     def run(self, layers: Mapping[str, Layer]) -> Trace:
@@ -112,6 +113,8 @@ class Trace:
         return _Branch(number, link.piece, state.trails, carry(state.reaches, link.steps, effects), effects)
 
     def _note(self, layer: Layer, branch: _Branch, axis: int, effects: Effects) -> None:
+        self._work += effects.work
+        limits.require(self._work, limits.TAPS, "the number of cells that the layers read")
         if effects.slid:
             self.slid.add(axis)
         if effects.spanned:

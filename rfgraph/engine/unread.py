@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from rfgraph import limits
 from rfgraph.graph import Layer, Link
-from rfgraph.graph.steps import NO_CELL, AxisMap, Doubt, Permute, Prefix, Reduce, Reshape, Step
+from rfgraph.graph.constant import Budget
+from rfgraph.graph.steps import NO_CELL, AxisMap, Doubt, Permute, Prefix, Rearrangement, Reduce, Reshape
 
 Mask = NDArray[np.bool_]
 Needs = dict[int, Mask]  # by dimension, the cells that are read; all of an absent dimension may be
@@ -18,6 +19,7 @@ _CHUNK = 1 << 20
 def unread_cells(layers: Mapping[str, Layer], root: str, outputs: list[str]) -> dict[int, Mask]:
     """By dimension of `root`, the positions that certainly do not affect any output."""
     needs: dict[str, Needs] = {key: {} for key in outputs}
+    budget = Budget()
     for layer in reversed(list(layers.values())):
         if layer.key == root:
             break
@@ -25,14 +27,14 @@ def unread_cells(layers: Mapping[str, Layer], root: str, outputs: list[str]) -> 
         for link in layer.links if own is not None else ():
             known = needs.get(link.source)
             if known is None:
-                needs[link.source] = _through_link(layer, link, own or {})
+                needs[link.source] = _through_link(layer, link, own or {}, budget)
             elif known:
-                more = _through_link(layer, link, own or {})
+                more = _through_link(layer, link, own or {}, budget)
                 needs[link.source] = _trimmed({dim: known[dim] | more[dim] for dim in known.keys() & more.keys()})
     return {dim: ~mask for dim, mask in needs.get(root, {}).items()}
 
 
-def _through_link(layer: Layer, link: Link, needs: Needs) -> Needs:
+def _through_link(layer: Layer, link: Link, needs: Needs, budget: Budget) -> Needs:
     if layer.status:
         return {}
     if layer.concat and layer.concat.axis in needs:
@@ -40,13 +42,11 @@ def _through_link(layer: Layer, link: Link, needs: Needs) -> Needs:
         start = sum(sizes[: link.piece])
         needs = _trimmed({**needs, axis: needs[axis][start : start + sizes[link.piece]]})
     for step in reversed(link.steps):
-        needs = _through_step(step, needs)
+        needs = _through_map(step, needs, budget) if isinstance(step, AxisMap) else _through_step(step, needs)
     return needs
 
 
-def _through_step(step: Step, needs: Needs) -> Needs:
-    if isinstance(step, AxisMap):
-        return _through_map(step, needs)
+def _through_step(step: Rearrangement, needs: Needs) -> Needs:
     if not needs or isinstance(step, Doubt):
         return needs
     if isinstance(step, Reduce | Prefix):
@@ -65,12 +65,14 @@ def _dimension_keys(shape: tuple[int, ...]) -> list[tuple[int, int]]:
     return [(length, int(np.prod(shape[dim + 1 :]))) for dim, length in enumerate(shape)]
 
 
-def _through_map(step: AxisMap, needs: Needs) -> Needs:
+def _through_map(step: AxisMap, needs: Needs, budget: Budget) -> Needs:
     if step.axis not in needs and step.reads_all:
         return needs
     others = {dim: mask for dim, mask in needs.items() if dim != step.axis}
-    if max(step.length, step.size * step.count) > limits.TABLE:
+    cost = max(step.length, step.size * step.count)
+    if cost > limits.TABLE or budget.spent + cost > limits.TAPS:  # too large to follow: any cell may be read
         return others
+    budget.spent += cost
     outputs = np.flatnonzero(needs[step.axis]) if step.axis in needs else np.arange(step.size)
     read = np.zeros(step.length, dtype=bool)
     chunk = max(1, _CHUNK // step.count)

@@ -79,6 +79,7 @@ class Facts:
     outputs: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     misfits: list[tuple[str, MisfitError]] = field(default_factory=list)  # layers that do not fit this size
+    walked: int = 0  # layers that the importer went through, constant ones too
     assumed: set[str] = field(default_factory=set)  # inputs whose size rfgraph chose
     resizable: set[str] = field(default_factory=set)  # inputs that the file leaves free in size
     rebuild: Callable[[Mapping[str, Shape | None]], Graph] | None = None  # with these tensors given other shapes

@@ -200,6 +200,7 @@ class Builder:
             list(dict.fromkeys(keys + self._stranded)),
             self.warnings,
             self.misfits,
+            self.count,
         )
         return graph
 

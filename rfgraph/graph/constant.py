@@ -20,7 +20,7 @@ class UnavailableError(Exception):
 
 
 class Budget:
-    """Counts the elements that one import has computed."""
+    """Counts the elements computed so far."""
 
     spent = 0
 

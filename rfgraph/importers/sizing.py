@@ -63,7 +63,7 @@ def build_fitting(build: Build, fixed: Mapping[str, Shape], free: Mapping[str, D
                 return attempts[-1]
             if len(attempts[-1]) > reached:
                 break
-        if sum(map(len, attempts)) > _LAYERS_TRIED:
+        if sum(facts_of(each).walked for each in attempts) > _LAYERS_TRIED:
             break
     return max(attempts, key=len)
 
