@@ -14,7 +14,8 @@ from playwright.sync_api import sync_playwright
 import rfgraph
 
 SCENE = """<body style="margin:0"><svg viewBox="0 0 100 100" style="display:block">
-<linearGradient id="sky" x2="0" y2="1"><stop stop-color="#cfe6f7"/><stop offset="1" stop-color="#fdf1dc"/></linearGradient>
+<linearGradient id="sky" x2="0" y2="1">
+<stop stop-color="#cfe6f7"/><stop offset="1" stop-color="#fdf1dc"/></linearGradient>
 <rect width="100" height="100" fill="url(#sky)"/><circle cx="76" cy="22" r="8" fill="#ffd877"/>
 <path d="M0 62 24 30l17 20 13-12 46 32v30H0z" fill="#aab8cc"/><path d="M24 30l-7 9 6-2 4 4 4-3z" fill="#fff"/>
 <path d="M0 74q26-14 52-2t48-4v32H0z" fill="#a5c9a0"/><path d="M0 90q40-12 100-2v12H0z" fill="#86b384"/>
@@ -29,7 +30,7 @@ if __name__ == "__main__":
         page.set_content(SCENE)
         page.screenshot(path="scene.png")
         rfgraph.analyze(architectures.resnet50("absent").save("resnet50.onnx")).save("report.html", image="scene.png")
-        page.set_viewport_size({"width": 1280, "height": 820})
+        page.set_viewport_size({"width": 1400, "height": 880})
         page.goto(Path(folder, "report.html").as_uri())
         page.get_by_text("layer3.1/conv2", exact=True).first.click()
         for field, index in zip(page.locator("#unit input").all(), (8, 3)):

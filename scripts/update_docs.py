@@ -31,10 +31,10 @@ def operator_page():
     lines = [
         "# Operators",
         "",
-        "`scripts/update_docs.py` writes this page from the rules. Any other operator makes its layer `unknown`, until you",
-        "[assume](usage.md#custom-operators) or [add](contributing.md#adding-an-operator) a rule. The default domain includes",
-        "a few early operators that only ONNX Runtime knows. Caffe types match whatever their case and underscores, and any",
-        "Caffe layer with no bottom is an input.",
+        "`scripts/update_docs.py` writes this page from the rules. Any other operator makes its layer `unknown`,",
+        "until you [assume](usage.md#custom-operators) or [add](contributing.md#adding-an-operator) a rule.",
+        "The default domain includes a few early operators that only ONNX Runtime knows. Caffe types match whatever",
+        "their case and underscores, and a Caffe layer with no bottom is an input.",
     ]
     for title, groups in sections.items():
         lines += ["", f"## {title}", "", "| Operators | Treated as |", "|---|---|"]

@@ -155,7 +155,7 @@ def _explanation(explanation: Explanation, rate: float | None) -> Lines:
             paths, "" if alike else f" along axis {paths.axis}", rate if len(explanation.axes) == 1 else None
         )
     yield ""
-    yield "A window adds (kernel - 1) x spacing, where spacing is the product of the strides before it."
+    yield "A window adds (kernel - 1) x spacing, the product of the strides before it."
     spacings = [step.spacing for step in explanation.axes[0].widest if step.spacing]
     if any(later < earlier for earlier, later in pairwise(spacings)):
         yield "After upsampling the field grows by whole cells of the coarser map: by more, or by nothing."
