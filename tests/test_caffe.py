@@ -218,6 +218,19 @@ def test_unet_fork_crops_the_skip(prototxt):
     assert (report.region("y", (0, 7, 0, 0)).box, len(report.warnings)) == ([[1, 3], [1, 3]], 1)
 
 
+def test_any_other_mismatch_in_a_concat_does_not_fit(prototxt):
+    report = rfgraph.analyze(
+        prototxt(conv("c"), conv("small", fields="kernel_size: 5"), layer("y", "Concat", "small c"))
+    )
+    assert "'y' does not fit" in report.warnings[0]
+
+
+def test_a_data_layer_of_another_phase_lends_its_shape(prototxt):
+    data = layer("in", "Data", "", "include { phase: TRAIN } transform_param { crop_size: 33 }", "data label")
+    report = rfgraph.analyze(prototxt(data, conv("c"), layer("loss", "SoftmaxWithLoss", "c label"), shape=None))
+    assert ([each.shape for each in report.inputs], report["loss"].status) == ([(1, 3, 33, 33)], "exact")
+
+
 def test_segnet_unpooling_reads_the_mask(prototxt):
     layers = [conv("c"), pool("p", "c", tops="p mask"), conv("thin", "data", "kernel_size: 1 stride: 2")]
     report = rfgraph.analyze(prototxt(*layers, layer("y", "Upsample", "thin mask", "upsample_param { scale: 2 }")))

@@ -248,6 +248,19 @@ def test_a_loop_that_the_data_ends_is_dynamic():
     assert rfgraph.analyze(net.model()).row(net.nodes[-1].name, "x").status == "dynamic"
 
 
+def test_a_loop_that_steps_along_a_sequence_is_a_recurrent_layer():
+    net = Net([1, 1, 12])
+    x = net.conv("x", 3, pad=1)
+    total = net.op("Add", "state", net.op("Gather", x, "i", axis=2))
+    inputs = [("i", TensorProto.INT64, []), ("go", TensorProto.BOOL, []), ("state", TensorProto.FLOAT, None)]
+    graph = body(net, 1, inputs, [net.op("Identity", "go"), total, net.op("Identity", total)])
+    _, sums = net.op("Loop", 12, True, [[0.0]], body=graph, outputs=2)
+    report = rfgraph.analyze(net.model(sums))
+    first, last = extents(runner(net.model(sums)), np.zeros((1, 1, 12), np.float32), 2)
+    assert (first[6].item(), last[6].item() - 6, report[sums].shape) == (0, 1, first.shape)
+    assert (report[sums].rf, report.tiling().history, report.tiling().lookahead) == ((3,), [None], [1])
+
+
 @pytest.mark.parametrize("direction", [0, 1])
 def test_scan(direction):
     net = Net([1, 1, 12])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import product
 from typing import TYPE_CHECKING
 
 from rfgraph import limits
@@ -15,6 +16,7 @@ from rfgraph.text import dims
 if TYPE_CHECKING:
     from rfgraph.graph import Graph
 
+Partial = tuple[int | str, ...]  # a shape with free dimensions
 Build = Callable[[Mapping[str, Shape]], "Graph"]
 
 _IMAGES = (224, 256, 512, 299, 227, 32, 28, 64, 96, 112, 128, 384, 640, 513, 572, 1024, 2048)
@@ -52,14 +54,15 @@ def build_fitting(build: Build, fixed: Mapping[str, Shape], free: Mapping[str, D
         attempts.append(build({**fixed, **shapes}))
         return not facts_of(attempts[-1]).misfits
 
-    for shapes in _candidates(free, tokens):
-        if fits(shapes):
+    ranks = _RANKS if None in free.values() else _RANKS[:1]
+    # The free lengths of a second input may be positions, like the first's, or a batch size in another place.
+    for attempt, rank, others_small in product(range(len(_IMAGES)), ranks, (None not in free.values(), False)):
+        known = {name: ("",) * rank if declared is None else declared for name, declared in free.items()}
+        if fits(_filled(known, attempt, tokens, others_small)):
             return attempts[-1]
-        wanted = facts_of(attempts[-1]).misfits[0][1].channels
-        reached = len(attempts[-1])
-        for name, dim in _channel_places(free, shapes) if wanted else ():
-            guess = (*shapes[name][:dim], wanted or 1, *shapes[name][dim + 1 :])
-            if fits({**shapes, name: guess}):
+        wanted, reached = facts_of(attempts[-1]).misfits[0][1].channels, len(attempts[-1])
+        for guess in _with_channels(known, wanted) if wanted else ():
+            if fits(_filled(guess, attempt, tokens, others_small)):
                 return attempts[-1]
             if len(attempts[-1]) > reached:
                 break
@@ -68,31 +71,20 @@ def build_fitting(build: Build, fixed: Mapping[str, Shape], free: Mapping[str, D
     return max(attempts, key=len)
 
 
-def _is_batch(declared: tuple[int | str, ...], dim: int) -> bool:
+def _is_batch(declared: Partial, dim: int) -> bool:
     name = str(declared[dim]).lower()
     return "batch" in name or (dim == 0 and len(declared) > 1 and not any(word in name for word in _TIME_NAMES))
 
 
-def _channel_places(free: Mapping[str, Declared], shapes: Mapping[str, Shape]) -> Iterator[tuple[str, int]]:
+def _with_channels(free: Mapping[str, Partial], channels: int) -> Iterator[dict[str, Partial]]:
+    """Each way to give one input this many channels, first or last."""
     for name, declared in free.items():
-        for dim in dict.fromkeys((1, len(shapes[name]) - 1)):
-            if 0 < dim < len(shapes[name]) and (declared is None or isinstance(declared[dim], str)):
-                yield name, dim
+        for dim in dict.fromkeys((1, len(declared) - 1)):
+            if 0 < dim < len(declared) and isinstance(declared[dim], str):
+                yield {**free, name: (*declared[:dim], channels, *declared[dim + 1 :])}
 
 
-def _candidates(free: Mapping[str, Declared], tokens: bool) -> Iterator[dict[str, Shape]]:
-    ranks = _RANKS if None in free.values() else _RANKS[:1]
-    for attempt in range(len(_IMAGES)):
-        for rank in ranks:
-            known = {name: ("",) * rank if declared is None else declared for name, declared in free.items()}
-            # The free lengths of a second input may be positions, like the first's, or a batch size in another place.
-            yield _filled(known, attempt, tokens, others_small=True)
-            yield _filled(known, attempt, tokens, others_small=False)
-
-
-def _filled(
-    free: Mapping[str, tuple[int | str, ...]], attempt: int, tokens: bool, others_small: bool
-) -> dict[str, Shape]:
+def _filled(free: Mapping[str, Partial], attempt: int, tokens: bool, others_small: bool) -> dict[str, Shape]:
     by_name: dict[int | str, int] = {}
     shapes = {}
     main = next((declared for declared in free.values() if is_free(declared)), ())

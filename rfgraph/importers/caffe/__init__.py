@@ -27,23 +27,21 @@ class CaffeModel:
             cause = "syntax error" if seems_a_net else "this is neither an ONNX model nor a Caffe prototxt; it fails"
             raise RFGraphError(f"{cause} at {error.msg}") from None
         net = _net_in(net, phase)
-        self.layers = definitions(net, phase)
+        found = definitions(net, phase)
+        self.layers = [layer for layer in found if layer.active]
         limits.require(len(self.layers), limits.NODES, "the number of layers")
         if not self.layers:
             raise RFGraphError(f"no layer takes part in the {phase} phase; try another --phase")
         self.inputs: dict[str, Declared] = inputs.net_inputs(net)
         self._warnings: list[str] = []
-        self._find_inputs()
+        self._find_inputs([layer for layer in found if not layer.active])
 
-    def _find_inputs(self) -> None:
+    def _find_inputs(self, inactive: list[Definition]) -> None:
         written = set(self.inputs)
         writers = {top: layer for layer in reversed(self.layers) for top in layer.tops if top not in layer.bottoms}
         for layer in self.layers:
             if _is_source(layer):
-                try:
-                    self.inputs |= inputs.layer_inputs(layer)
-                except RFGraphError as error:
-                    raise RFGraphError(f"layer '{layer.name}': {error}") from None
+                self.inputs |= _supplied_by(layer)
             for name in layer.bottoms:
                 if name in writers and name not in written:
                     raise RFGraphError(
@@ -51,7 +49,12 @@ class CaffeModel:
                         "the layers form a cycle or are out of order"
                     )
                 if name not in written:
-                    self.inputs[name] = None
+                    # A data layer of another phase knows the shape, or that this is only a label.
+                    lender = next((each for each in inactive if name in each.tops), None)
+                    supplied = {name: None} if lender is None else _supplied_by(lender)
+                    if name not in supplied:
+                        continue
+                    self.inputs[name] = supplied[name]
                     self._warnings.append(
                         f"nothing produces '{name}', which layer '{layer.name}' reads; it is taken as an input"
                     )
@@ -66,9 +69,8 @@ class CaffeModel:
         unread: dict[str, None] = {}
         for layer in self.layers:
             if _is_source(layer):
-                blobs |= {top: _LABEL for top in layer.tops if top not in self.inputs}
                 continue
-            bottoms = [blobs[name] for name in layer.bottoms]
+            bottoms = [blobs.get(name, _LABEL) for name in layer.bottoms]
             op = layer.params("python_param").word("layer", layer.type) if layer.kind == "python" else layer.type
             known = RULES.get(kind_of(op))
             scores = known is not None and known.apply is layers.score
@@ -83,6 +85,13 @@ class CaffeModel:
                 unread.pop(name, None)
             unread.update(dict.fromkeys(tops))
         return [blobs[name] for name in unread]
+
+
+def _supplied_by(layer: Definition) -> dict[str, Declared]:
+    try:
+        return inputs.layer_inputs(layer)
+    except RFGraphError as error:
+        raise RFGraphError(f"layer '{layer.name}': {error}") from None
 
 
 def _is_source(layer: Definition) -> bool:

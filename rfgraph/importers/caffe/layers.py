@@ -5,6 +5,7 @@ from itertools import pairwise
 from math import prod
 
 from rfgraph.errors import MisfitError
+from rfgraph.graph import upstream
 from rfgraph.graph.builder import Results
 from rfgraph.graph.outputs import Output, combine, concatenate, data_driven, normalised
 from rfgraph.graph.steps import Transposed, Window
@@ -98,12 +99,12 @@ def elementwise(call: Call) -> Results:
 
 @rule("Concat")
 def concat(call: Call) -> Results:
-    """Joins. Larger later bottoms are cropped about their centre, as in U-Net's fork."""
+    """Joins. A larger skip connection is cropped about its centre, as in U-Net's fork."""
     params, first = call.layer.params("concat_param"), call[0]
     axis, pieces = first.dim(params.int("concat_dim", params.int("axis", 1))), []
     for piece in call.bottoms:
         spare = [own - wanted for own, wanted in zip(piece.shape[2:], first.shape[2:])]
-        if axis == 1 and any(spare) and all(each >= 0 and each % 2 == 0 for each in spare):
+        if axis == 1 and any(spare) and all(each >= 0 and each % 2 == 0 for each in spare) and _is_skip(call, piece):
             call.builder.warnings.append(
                 f"layer '{call.layer.name}' joins {dims(first.shape)} and {dims(piece.shape)}; "
                 "the larger is taken to be cropped about its centre, as U-Net's fork of Caffe does"
@@ -112,6 +113,11 @@ def concat(call: Call) -> Results:
                 piece = piece.pad(dim, -each // 2, -each // 2)
         pieces.append(piece)
     return concatenate(pieces, axis)
+
+
+def _is_skip(call: Call, piece: Value) -> bool:
+    """Whether the first bottom was computed from this one. Any other mismatch is an input of the wrong size."""
+    return piece.key in upstream(call.builder.layers, [call[0].key or ""])
 
 
 @rule("Slice")

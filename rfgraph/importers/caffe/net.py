@@ -28,6 +28,7 @@ class Definition:
     phase: str
     flat: bool  # V0: the parameters are not in blocks of their own
     old: bool  # V0 or V1
+    active: bool = True  # it takes part in the chosen phase
 
     def params(self, *names: str) -> Block:
         """The first of these parameter blocks that it has."""
@@ -42,12 +43,14 @@ def kind_of(type_name: str) -> str:
 
 
 def definitions(net: Block, phase: str) -> list[Definition]:
+    """The layers of this phase, and the data layers of any."""
     state, found = net.block("state"), []
     blocks = [(field, block) for field, block in net.order if field in ("layer", "layers")]
     for position, (field, block) in enumerate(blocks, 1):
         try:
-            if _is_active(block, phase, state):
+            if (active := _is_active(block, phase, state)) or "bottom" not in block:
                 found.append(_definition(block, position, phase, old=field == "layers"))
+                found[-1].active = active
         except RFGraphError as error:
             name = next((word for word in block.fields.get("name", []) if isinstance(word, str)), f"number {position}")
             raise RFGraphError(f"layer '{name}': {error}") from None

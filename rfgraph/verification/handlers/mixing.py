@@ -124,6 +124,13 @@ def einsum(call: Call) -> Sequence[Tensor]:
     ]
 
 
+@handles("DynamicQuantizeLinear")
+def quantise_dynamically(call: Call) -> Sequence[Tensor]:
+    x = call.marked(0)
+    scale = x.reduced(range(len(x.shape))).arranged([])
+    return [union([x, scale], x.shape), scale, scale]
+
+
 @handles("RNN GRU LSTM")
 def recurrent(call: Call) -> Sequence[Tensor]:
     """A step reads its own input; what comes through the state is global."""

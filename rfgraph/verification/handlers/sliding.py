@@ -51,7 +51,7 @@ def _window_settings(call: Call) -> dict[str, Any]:
 def convolution(call: Call) -> Sequence[Tensor]:
     op, x, groups = call.node.op_type, call.marked(0), call.settings.get("group", 1)
     added = [3] if op == "FusedConv" and call.inputs[3:] not in ([], [None]) else []
-    call.constants([0, *added])
+    call.constants([0, *added, *[2] * (op == "ConvInteger")])
     weight = call.marked(3 if op == "QLinearConv" else 1).shape
     channels = weight[1] * groups if op == "ConvTranspose" else weight[0]
 

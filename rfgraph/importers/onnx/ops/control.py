@@ -1,13 +1,15 @@
 """If, Loop and Scan."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
+from rfgraph.graph import Layer
 from rfgraph.graph.builder import Results
 from rfgraph.graph.constant import UnavailableError
 from rfgraph.graph.outputs import Output, Result, concatenate, data_driven
-from rfgraph.graph.steps import Status
+from rfgraph.graph.steps import Slice, Status
 from rfgraph.graph.value import MISSING, Value
 from rfgraph.importers.onnx.node import Node, rule
 
@@ -53,11 +55,12 @@ def _stacked(items: Sequence[Value], axis: int = 0) -> Result:
 
 @rule("Loop", complete=True)
 def loop(node: Node) -> Results:
-    """Its body, pass by pass; dynamic if the data decides how many."""
+    """Its body, pass by pass, or a recurrent layer if it steps along a sequence; dynamic if the data ends it."""
     body, limit, condition = node.attr("body"), node.ints(0), node.optional(1)
     carried = [node[position] for position in range(2, len(node.inputs))]
     count, started = len(carried), node.scope.builder.count
     passes: list[list[Value]] = []
+    first, picks = len(node.scope.builder.layers), []
     while not limit or len(passes) < limit[0]:
         truth = _truth(condition)
         if truth is None or node.scope.builder.count - started + len(passes) > _UNROLLED_NODES:
@@ -69,7 +72,45 @@ def loop(node: Node) -> Results:
         condition = None if node.optional(1) is None else goes_on
         carried = outputs[:count]
         passes.append(outputs[count:])
+        if len(passes) <= 2 and limit:
+            picks.append(_picked(node, first, len(passes) - 1, limit[0]))
+            if len(picks) == 2 and picks[0] and picks[0] == picks[1] and not _slides(node, first):
+                # A recurrent layer, as tf2onnx writes one: pass i reads step i of a sequence.
+                sequences = [
+                    each.moved(axis, 0)
+                    for each in node.scope.captured(node.proto)
+                    for key, axis in picks[0]
+                    if key == each.key
+                ]
+                finals, scanned = _as_recurrent(node, first, [node[at + 2] for at in range(count)], sequences, outputs)
+                return [*finals, *scanned]
     return [*carried, *(_stacked([each[at] for each in passes]) for at in range(len(node.site.tensors) - count))]
+
+
+def _inner(node: Node, first: int) -> list[Layer]:
+    """The layers that a body has added so far."""
+    layers = node.scope.builder.layers
+    return list(islice(reversed(layers.values()), len(layers) - first))
+
+
+def _slides(node: Node, first: int) -> bool:
+    return any(layer.geometry or layer.kind == "Resample" for layer in _inner(node, first))
+
+
+def _picked(node: Node, first: int, step: int, length: int) -> set[tuple[str, int]]:
+    """The outer tensors, with the axis, of which the body has read this one step."""
+    outer = {each.key for each in node.scope.captured(node.proto)}
+    cuts = (
+        (link.source, link.steps[0])
+        for layer in _inner(node, first)
+        for link in layer.links
+        if link.source in outer and link.steps
+    )
+    return {
+        (key, cut.axis)
+        for key, cut in cuts
+        if isinstance(cut, Slice) and (cut.length, cut.size, cut.before) == (length, 1, -step)
+    }
 
 
 @rule("Scan", complete=True)
@@ -97,13 +138,15 @@ def scan(node: Node) -> Results:
     finals, scanned = _scan(node, inputs[:count], sequences)
     results = [*finals]
     for output, axis, back in zip(scanned, listed("scan_output_axes", extra), listed("scan_output_directions", extra)):
-        if not output.doubt and (axis or back):
-            output = (output.slice(0, range(output.shape[0])[::-1]) if back else output).moved(0, axis)
+        if (axis or back) and not (stack := node.step(output)).doubt:
+            output = (stack.slice(0, range(stack.shape[0])[::-1]) if back else stack).moved(0, axis)
         results.append(output)
-    return [each if each.doubt else each.unsqueeze([0]).mix(0, batch) for each in results] if batched else results
+    if batched:
+        return [each if each.doubt else each.unsqueeze([0]).mix(0, batch) for each in map(node.step, results)]
+    return results
 
 
-def _scan(node: Node, states: list[Value], sequences: list[Value]) -> tuple[list[Value], list[Value]]:
+def _scan(node: Node, states: list[Value], sequences: list[Value]) -> tuple[Sequence[Result], Sequence[Result]]:
     """The final states, and the outputs stacked along their first axis."""
     body, builder, length, count = node.attr("body"), node.scope.builder, sequences[0].shape[0], len(states)
 
@@ -113,30 +156,37 @@ def _scan(node: Node, states: list[Value], sequences: list[Value]) -> tuple[list
 
     first = len(builder.layers)
     outputs = one_pass(0, states)
-    inner = list(builder.layers.values())[first:]
-    if any(output.doubt for output in outputs):
-        raise UnavailableError
-    slides = any(layer.geometry or layer.kind == "Resample" for layer in inner)
-    if slides and length * len(inner) <= _UNROLLED_NODES:
+    if _slides(node, first) and length * (len(builder.layers) - first) <= _UNROLLED_NODES:
         passes = [outputs]
         for step in range(1, length):
             passes.append(one_pass(step, passes[-1][:count]))
-        return passes[-1][:count], [
-            node.step(_stacked([each[at] for each in passes])) for at in range(count, len(outputs))
-        ]
-    # Otherwise the body counts as one dense recurrent layer, which is a bound on any other spatial axis.
-    others = [each for each in (*states, *node.scope.captured(node.proto)) if each.key is not None]
+        stacks = [_stacked([each[at] for each in passes]) for at in range(count, len(outputs))]
+        return passes[-1][:count], stacks
+    return _as_recurrent(node, first, states, sequences, outputs)
+
+
+def _as_recurrent(
+    node: Node, first: int, states: list[Value], sequences: list[Value], outputs: list[Value]
+) -> tuple[Sequence[Result], Sequence[Result]]:
+    """Replace the passes made so far, which gave `outputs`, by one dense recurrent layer: a bound on any other axis."""
+    if any(output.doubt for output in outputs):
+        raise UnavailableError
+    for layer in _inner(node, first):
+        del node.scope.builder.layers[layer.key]
+    count, stepped = len(states), {each.key for each in sequences}
+    others = [each for each in (*states, *node.scope.captured(node.proto)) if each.key not in (None, *stepped)]
     others = [each.doubted(range(each.rank), Status.BOUND) for each in others]
     steps = [
         each.doubted(range(1, each.rank), Status.BOUND).reduce(range(1, each.rank), keep=False) for each in sequences
     ]
     finals = [
-        Output(state.shape, [each.everywhere(state.shape) for each in steps + others]) for state in outputs[:count]
+        Output(state.shape, [each.everywhere(state.shape) for each in steps + others] if state.key else [])
+        for state in outputs[:count]
     ]
     scanned = []
     for output in outputs[count:]:
-        shape = (length, *output.shape)
+        shape = (sequences[0].shape[0], *output.shape)
         own = [each.unsqueeze(range(1, len(shape))).broadcast(shape) for each in steps]
-        earlier = [each.prefix(0, reverse=False) for each in own] if count else []
+        earlier = [each.prefix(0, reverse=False) for each in own] if any(state.key for state in outputs[:count]) else []
         scanned.append(Output(shape, own + earlier + [each.everywhere(shape) for each in others]))
-    return [node.step(each) for each in finals], [node.step(each) for each in scanned]
+    return finals, scanned
