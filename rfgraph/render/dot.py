@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from math import log
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rfgraph.render import Options, cells
@@ -21,7 +22,7 @@ _LEGEND = "darker blue: wider field; violet: global; grey: not known"
 def graph(report: Report, options: Options) -> str:
     lines = [
         "digraph rfgraph {",
-        f"  graph [label={_quoted(report.title, _LEGEND)} labelloc=t fontname=Helvetica]",
+        f"  graph [label={_quoted(Path(report.title).name, _LEGEND)} labelloc=t fontname=Helvetica]",
         '  node [shape=box style="filled,rounded" colorscheme=blues9 fontname=Helvetica fontsize=10 color="#555555"]',
     ]
     widest = max((max(size or 1 for size in row.rf) for row in report.layers if row.rf), default=1)

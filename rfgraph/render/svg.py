@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from html import escape
 from math import ceil, floor, log10
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rfgraph.render import Options
@@ -70,7 +71,7 @@ class Chart:
         series = {
             label: [(getattr(row, name) or ())[self.axis] or 0 for row in rows] for label, (*_, name) in lines.items()
         }
-        title = escape(printable(f"Receptive field of {self.report.title}"))
+        title = escape(printable(f"Receptive field of {Path(self.report.title).name}"))
         parts = [
             '<rect width="100%" height="100%" fill="#fff"/>',
             f'<text x="12" y="22" font-size="15" fill="#111827">{title}</text>',

@@ -78,7 +78,7 @@ class Measurement:
         if node.op_type == "Identity" or any(isinstance(each, Marked) for each in inputs):
             try:
                 return handler_for(node.op_type)(Call(node, inputs, self._runtime, len(self._seed.marks), self._memo))
-            except ValueError:  # NumPy's word for shapes that do not match
+            except (ValueError, LookupError, TypeError):  # operands that do not match, or that are missing
                 raise UnmeasurableError(f"{node.op_type} does not fit at this size") from None
         results = self._runtime.copy_of(node)(*(each if isinstance(each, np.ndarray) else None for each in inputs))
         return [
@@ -117,7 +117,7 @@ class Measurement:
         try:
             if size <= (_WEIGHT if dtype.kind == "f" or dtype.itemsize == 1 else MOST_ELEMENTS):
                 return self._store.array(tensor)
-        except UnavailableError:
+        except (UnavailableError, ValueError):  # absent, or shorter than its shape
             if dtype == np.int64:
                 return UnmeasurableError(f"the positions in '{tensor.name}' cannot be read")
         return np.broadcast_to(np.ones((), dtype), shape)

@@ -7,7 +7,7 @@ class Network {
   constructor(view, choose) {
     this.view = view;
     const lanes = 1 + view.layers.reduce((most, layer) => Math.max(most, layer.lane), 0);
-    this.spacing = Math.min(13, 150 / lanes);
+    this.spacing = Math.min(13, 100 / lanes);
     const width = 24 + this.spacing * (lanes - 1);
     byId("scroller").style.setProperty("--lanes", `${width}px`);
     byId("scroller").style.setProperty("--thickness", Math.min(1.5, this.spacing / 3));
@@ -28,7 +28,7 @@ class Network {
     const classes = titles.map((title) => `${title.replace(" ", "-")}${TEXT_COLUMNS.includes(title) ? " text" : ""}`);
     const widest = layers.reduce((most, layer) => Math.max(most, layer.rf ?? 0), 1);
     this.rows = layers.map((layer, place) => {
-      const cells = titles.map((title, column) => make("td", { class: classes[column] }, columns[title][place]));
+      const cells = titles.map((title, column) => make("td", { class: classes[column] }, make("bdi", {}, columns[title][place])));
       const row = make("tr", { class: layer.state, title: layer.name }, ...cells);
       row.style.setProperty("--share", `${(100 * (layer.rf ?? 0)) / widest}%`);
       row.onclick = () => choose(place);
