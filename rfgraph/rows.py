@@ -79,15 +79,13 @@ def _figures(fields: Fields, key: str) -> tuple[Any, ...]:
 def widest_unit(reach: Reach, length: int) -> tuple[float, bool]:
     """The field's size, and whether it is certain.
 
-    A pattern that depends on the map's size says nothing of what lies past the borders, so only units inside count.
+    A pattern that depends on the map's size is a guess past the borders, so a unit clear of them must be as wide.
     """
     if not reach.drifts:
         return reach.width, True
     table = reach.closed().table
-    widths = table[0] + table[1] + 1
-    inside = (table[0] <= 0) & (table[1] < length) & (widths > 0)
-    widest_inside = float(widths.max(where=inside, initial=0))
-    return (widest_inside, True) if inside.mean() >= 0.5 or widest_inside == reach.width else (reach.width, False)
+    inside = (table[0] <= 0) & (table[1] < length)
+    return reach.width, bool((table[0] + table[1] + 1 == reach.width)[inside].any())
 
 
 def _axis(trail: Trail, reach: Reach, rf: int, trails: Sequence[Trail]) -> _Axis:

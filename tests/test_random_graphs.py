@@ -9,8 +9,9 @@ from random_graphs import RandomGraph, check
 import rfgraph
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", [*range(150), 1873, 3042, 3412, 6399, 9095, 9295])
 def test_the_analysis_equals_the_measurement(seed):
+    """The later seeds have maps of one cell, or resize with aligned corners."""
     result = check(seed)
     assert result.differences == []
     assert result.regions > 0

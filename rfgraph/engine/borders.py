@@ -23,7 +23,7 @@ def real_reaches(
         for number, link in enumerate(layer.links):
             if link.source in held and layer.status < Status.DYNAMIC:
                 kept = {axis: r for axis, r in held[link.source].items() if (layer.key, number, axis) not in cuts}
-                arrivals.append((link.piece, carry(kept, link.steps, defaultdict(Effects))))
+                arrivals.append((link.piece, carry(kept, link.steps, defaultdict(Effects), bordered=True)))
             readers[link.source] -= 1
             if not readers[link.source]:
                 held.pop(link.source, None)

@@ -41,20 +41,23 @@ class Effects:
     guessed = False
 
 
-def carry(reaches: Reaches, steps: tuple[Step, ...], effects: defaultdict[int, Effects]) -> Reaches:
+def carry(
+    reaches: Reaches, steps: tuple[Step, ...], effects: defaultdict[int, Effects], bordered: bool = False
+) -> Reaches:
     """The reaches after these steps, without the axes that they read whole or leave nothing of."""
     for step in steps:
         if isinstance(step, AxisMap):
-            reaches = _map_axes(reaches, step, effects)
+            reaches = _map_axes(reaches, step, effects, bordered)
         else:
             results = ((axis, _apply(reach, step, effects, axis)) for axis, reach in reaches.items())
             reaches = {axis: reach for axis, reach in results if reach is not None}
     return reaches
 
 
-def _map_axes(reaches: Reaches, step: AxisMap, effects: defaultdict[int, Effects]) -> Reaches:
+def _map_axes(reaches: Reaches, step: AxisMap, effects: defaultdict[int, Effects], bordered: bool) -> Reaches:
     lying = [axis for axis, reach in reaches.items() if step.axis in reach.dims]
-    if not lying and step.leaves_gaps:  # as when channels are padded: some of them now depend on nothing
+    # Padded channels depend on nothing; and so may a window over one cell, whose digit a reshape can have swallowed.
+    if not lying and (step.leaves_gaps or (bordered and step.length == 1)):
         reaches, lying = {axis: reach.varying(step.axis, step.length) for axis, reach in reaches.items()}, list(reaches)
     # A flattened map has no borders to ignore: what is put beside it, such as a class token, is no position.
     flattened = len(lying) > 1 and sum(step.axis in reaches[axis].long_dims for axis in lying) > 1

@@ -14,6 +14,7 @@ import numpy as np
 from rfgraph.engine.reach import Reaches
 from rfgraph.errors import RFGraphError
 from rfgraph.graph import facts_of, layers_of
+from rfgraph.questions.regions import spatial_dims
 from rfgraph.rows import Row
 from rfgraph.text import dims
 from rfgraph.verification.marks import Marked, Shape, spans
@@ -40,6 +41,7 @@ class Comparison:
     regions: list[Row] = field(default_factory=list)  # those whose regions agree
     settled: set[tuple[str, int]] = field(default_factory=set)  # (key, axis) whose rf is confirmed or refuted
     within_input: set[tuple[str, int]] = field(default_factory=set)  # those whose field fits in the input as it is
+    doubts: dict[tuple[str, int], str] = field(default_factory=dict)  # differences, unless a longer input clears them
 
     def run(self) -> None:
         rows = [row for row in self.report.layers if row.input == self.source.name and row.key != self.source.key]
@@ -53,9 +55,11 @@ class Comparison:
             del self.unmeasured[row.key]
             if isinstance(found, Marked):
                 for at, length in enumerate(self.source.size):
-                    self._compare_field(row, at, found.marks[3 * at : 3 * at + 3], found, length)
+                    self._compare_field(row, at, found.marks[3 * at : 3 * at + 3], length)
         for at in range(len(self.source.axes)):
             self._on_longer_input(at)
+        self.differences += [text for place, text in self.doubts.items() if place not in self.settled]
+        self.settled.update(self.doubts)
         for row in self.regions:
             if row.rf and row.status == "exact" and not self.has_field(row):
                 self.unmeasured[row.key] = "its regions agree, but no input that it accepts holds its whole rf"
@@ -127,7 +131,7 @@ class Comparison:
     def multiples(self) -> dict[int, int]:
         return {axis: self.source.fields.multiple(axis) for axis in self.source.axes}
 
-    def _compare_field(self, row: Row, at: int, marks: tuple[Array, ...], found: Marked, length: int) -> None:
+    def _compare_field(self, row: Row, at: int, marks: tuple[Array, ...], length: int) -> None:
         """`rf` ignores borders, so only units clear of them count; and a wrapped unit spans nearly all the input."""
         axis, claimed = self.source.axes[at], row.rf and row.rf[at]
         if not claimed or row.status != "exact" or (row.key, axis) in self.settled:
@@ -140,24 +144,25 @@ class Comparison:
         )
         widest = int((last - first + 1).max(where=clear, initial=0))
         multiple, stride = self.multiples[axis], row.stride and row.stride[at]
-        central = (clear & (3 * (first + last) > 2 * length) & (3 * (first + last) < 4 * length)).any()
-        roomy = bool(stride) and central and extent >= 1.5 * claimed + 3 * multiple
+        central = clear & (3 * (first + last) > 2 * length) & (3 * (first + last) < 4 * length)
+        if widest > claimed:  # reflected and wrapped padding can widen units near the borders
+            widest = int((last - first + 1).max(where=central, initial=0))
+        roomy = bool(stride) and central.any() and extent >= 1.5 * claimed + 3 * multiple
         if length == self.source.size[at] and (roomy or widest == claimed):
             self.within_input.add((row.key, axis))
         if widest == claimed:
             self.settled.add((row.key, axis))
             if roomy and not self._drifts(row, at):
-                self._compare_placing(row, at, np.where(read, first, np.inf), marks[2], found, length)
+                self._compare_placing(row, at, np.where(read, first, np.inf), marks[2], length)
         elif roomy and (widest > claimed or self._shows_every_branch(row, at)):
-            self.settled.add((row.key, axis))
-            self.differences.append(f"{row.name}: rf on axis {axis} is {claimed}, measured {widest}")
+            self.doubts[row.key, axis] = f"{row.name}: rf on axis {axis} is {claimed}, measured {widest}"
 
     def _shows_every_branch(self, row: Row, at: int) -> bool:
         """Where another axis's field meets the borders, a branch may lie wholly in its padding and add nothing."""
         others = [axis for axis in self.source.axes if axis != self.source.axes[at]]
         return all((row.key, axis) in self.within_input for axis in others) and not self._drifts(row, at)
 
-    def _compare_placing(self, row: Row, at: int, first: Array, place: Array, found: Marked, length: int) -> None:
+    def _compare_placing(self, row: Row, at: int, first: Array, place: Array, length: int) -> None:
         """Follow `stride` from `start` to two units in the middle, a whole number of periods on."""
         axis, stride, start = self.source.axes[at], (row.stride or ())[at] or 1, row.start[at] if row.start else None
         lying = [dim for dim in range(first.ndim) if spans(place, (dim,))]
@@ -165,16 +170,16 @@ class Comparison:
             start is None
             or len(lying) != 1
             or stride < 0
-            or any(other is not place and spans(other, (lying[0],)) for other in found.places)
+            or len(spatial_dims(self.report, row)) < len(self.source.axes)
         ):
             return
         line, multiple = first.min(tuple(set(range(first.ndim)) - set(lying))), self.multiples[axis]
         middle = (length - ((row.rf or ())[at] or 0)) // 2
         for shift in ((middle - start) // multiple * multiple + extra for extra in (0, multiple)):
             unit = round(shift / stride)
-            if not 0 < unit < len(line) - 1 or len(line) * stride >= 2 * length:
+            if not 0 < unit < len(line) - 1:
                 continue
-            if line[unit] < start + shift or (line[unit] > start + shift and self._shows_every_branch(row, at)):
+            if line[unit] < start + shift or (line[unit] > start + shift and len(self.source.axes) == 1):
                 self.differences.append(
                     f"{row.name}: stride and start on axis {axis} put unit {unit} at {start + shift}, "
                     f"measured {line[unit]:.0f}"
@@ -208,4 +213,4 @@ class Comparison:
         rows = [row for row in rows if row.key in others and others[row.key].stride == row.stride and length < _LONGEST]
         for row, found in self._measured(longer, rows, (axis,)) if rows else ():
             if isinstance(found, Marked) and (found.is_global or not row.global_via):
-                self._compare_field(row, at, found.marks, found, length)
+                self._compare_field(row, at, found.marks, length)

@@ -75,7 +75,8 @@ class Marked:
 
     def noting_one_cell(self) -> Marked:
         one_cell = any(place.any() and place.max() == place[place > 0].min() for place in self.places)
-        return replace(self, vague=True) if one_cell else self
+        unread = self.depends and not self.is_global and not any(place.any() for place in self.places)
+        return replace(self, vague=True) if one_cell or unread else self
 
     def arranged(self, sources: Sequence[int | None]) -> Marked:
         """Dimension i is the old `sources[i]`, or new if None; the others must have length 1."""
