@@ -37,7 +37,8 @@ def at_ample_size(graph: Graph, found: dict[str, Fields]) -> dict[str, Fields]:
                 return found
             for key, layer in layers.items():
                 for own, other in zip(layer.resamplings, larger[key].resamplings):
-                    if own.spacing > max(other.spacing, 1):  # shrinking more steeply, the small map has the wider field
+                    # Shrinking more steeply, the small map has the wider field.
+                    if own.spacing > 1 and own.spacing > other.spacing:
                         return found
                     other.size_bound |= own.spacing != other.spacing
             ample = {key: Fields.trace(larger, key, fields.axes) for key, fields in found.items()}
