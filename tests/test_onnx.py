@@ -78,7 +78,9 @@ ONE_AXIS = {
     "sliding mask by Where": lambda net, x: masked_attention(net, x, abs(OFFSETS) <= 1, "Where"),
     "loop": looped,
     "sequence": through_a_sequence,
-    "stft": lambda net, x: net.op("STFT", net.op("Transpose", x, perm=[0, 2, 1]), 2, None, 3, onesided=0),
+    "stft": lambda net, x: net.op(
+        "STFT", net.op("Reshape", net.conv(x, 1, channels=(2, 1)), [1, 9, 1]), 2, None, 3, onesided=0
+    ),
     "reversed slice": lambda net, x: net.op("Slice", x, [-1], [-(2**62)], [2], [-2]),
     "tile": lambda net, x: net.op("Tile", x, [1, 1, 2]),
     "centre crop": lambda net, x: net.op("CenterCropPad", x, [4], axes=[2]),

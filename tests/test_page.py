@@ -139,8 +139,8 @@ def test_a_choice_of_plane(show):
     net.conv("x", [3, 5, 7], name="y")
     report = rfgraph.analyze(net.model())
     page = show(report)
-    for option, axes in enumerate([(1, 2), (0, 2), (0, 1)]):
-        page.select_option("#planes", index=option)
+    for label, axes in {"slices x rows": (0, 1), "slices x columns": (0, 2), "rows x columns": (1, 2)}.items():
+        page.select_option("#planes", label=label.replace(" x ", " \u00d7 "))
         assert drawn(page) == [report.region("y", unit(page)).box[axis] for axis in axes]
 
 
