@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from math import floor, log10
 
 
 def decode(data: bytes) -> str:
@@ -17,7 +18,10 @@ def printable(text: str) -> str:
 
 
 def number(value: float | None) -> str:
-    return "-" if value is None else str(int(value)) if value == int(value) else f"{value:.6g}"
+    """Never with an exponent, which would hide digits of a position."""
+    if value is None or value == int(value):
+        return "-" if value is None else str(int(value))
+    return f"{value:.{4 - min(0, floor(log10(abs(value))) + 1)}f}".rstrip("0").rstrip(".")
 
 
 def dims(values: Iterable[float | None]) -> str:
@@ -49,7 +53,7 @@ def listing(names: Sequence[str], most: int = 3) -> str:
 
 def duration(samples: float, rate: float) -> str:
     seconds = samples / rate
-    return f"{seconds:.4g} s" if abs(seconds) >= 1 else f"{seconds * 1000:.4g} ms"
+    return f"{number(seconds)} s" if abs(seconds) >= 1 else f"{seconds * 1000:.4g} ms"
 
 
 def axis_names(count: int) -> tuple[str, ...]:

@@ -35,6 +35,13 @@ def test_region_on_the_command_line(cli):
     assert "72 ms to 101 ms" in cli("region", FIXTURES / "causal.onnx", "output", "100", "--rate", "1000").out
 
 
+def test_far_positions_keep_all_their_digits(cli):
+    shown = cli(
+        "region", "output", "2000000..2000001", "--size", "2100000", "--rate", "16000", "--layers", "output:3,1,0"
+    ).out
+    assert "2000001.5" in shown and "125 s to 125.000" in shown
+
+
 @pytest.mark.parametrize("command", [[], ["tile"], ["explain"]])
 def test_rate_adds_times(cli, command):
     assert ("28 ms" if command == ["tile"] else "29 ms") in cli(*command, FIXTURES / "causal.onnx", "--rate", "1k").out

@@ -8,6 +8,7 @@ from importlib import import_module
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rfgraph import collector
 from rfgraph.errors import RFGraphError
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ _RENDERERS = {
 }  # fmt: skip
 
 
+@collector.paused()
 def render(report: Report, format: str, options: Options) -> str:
     if format == "json":
         return json_text(report.to_dict())
