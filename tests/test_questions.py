@@ -59,6 +59,13 @@ def test_explain_follows_the_recurrence():
     assert [step.layer for step in residual.axes[0].narrowest] == ["stem", "block2_shortcut"]
 
 
+def test_an_activation_with_two_branches_is_one_path():
+    net = Net([1, 1, 16])
+    x = net.conv("x", 3, pad=1)
+    net.op("Add", "x", net.op("Mul", x, net.op("Sigmoid", x)))
+    assert rfgraph.analyze(net.model()).explain().paths == 2
+
+
 def findings(model, **options):
     return {finding.kind: finding for finding in rfgraph.analyze(model, **options).findings}
 

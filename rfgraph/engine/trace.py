@@ -33,6 +33,11 @@ class Trail(NamedTuple):
     after: Layer | None = None
     status: Status = Status.EXACT
 
+    @property
+    def identity(self) -> tuple[int, int]:
+        """The same for trails that have passed the same windows, as x and sigmoid(x) have."""
+        return id(self.reach), id(self.widest[:1] and self.widest[0])
+
 
 class State(NamedTuple):
     status: Status

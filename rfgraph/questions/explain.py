@@ -39,7 +39,7 @@ class AxisPaths:
 class Explanation(Answer):
     layer: str
     input: str
-    paths: int  # from the input to the layer, global ones left out
+    paths: int  # from the input to the layer, global ones left out; x * sigmoid(x) is one
     axes: list[AxisPaths]
     global_via: str | None
     status: str
@@ -118,7 +118,12 @@ def _count_paths(report: Report, row: Row) -> int:
     for key in reversed(report.rows[row.input]):
         if key in ways and key != source.key:
             count, links = ways.pop(key), source.fields.layers[key].links
-            for origin in {link.source for number, link in enumerate(links) if (key, number, axis) not in trace.cuts}:
-                if origin in trace.states and trace.states[origin].trails[axis].reach:
-                    ways[origin] = ways.get(origin, 0) + count
+            origins = {
+                trail.identity: link.source
+                for number, link in enumerate(links)
+                if link.source in trace.states and (key, number, axis) not in trace.cuts
+                if (trail := trace.states[link.source].trails[axis]).reach
+            }
+            for origin in origins.values():
+                ways[origin] = ways.get(origin, 0) + count
     return ways[source.key]

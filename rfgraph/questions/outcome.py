@@ -70,6 +70,6 @@ def is_telling(report: Report, row: Row) -> bool:
         return True
     if layer.kind != "Merge" or row.rf is None or (layer.concat and layer.concat.wrapped is not None):
         return False
-    # x * sigmoid(x) is an activation, and x - mean(x) a normalisation: their branches have passed the same windows.
+    # x * sigmoid(x) is an activation, and x - mean(x) a normalisation: their branches do not differ.
     trails = (report.input(row.input).fields.trails(each.key) for each in sources if each.rf)
-    return len({tuple((id(trail.reach), id(trail.widest[0])) for trail in each if trail.reach) for each in trails}) > 1
+    return len({tuple(trail.identity for trail in each) for each in trails}) > 1
