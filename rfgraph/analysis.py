@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import networkx as nx
@@ -18,7 +18,7 @@ from rfgraph.importers import named_shapes, open_recipe, refuse_too_small
 from rfgraph.names import Names
 from rfgraph.report import Input, Report
 from rfgraph.rows import make_rows
-from rfgraph.shapes import InputShapes, ShapeLike, as_shape
+from rfgraph.shapes import InputShapes, ShapeLike, as_shape, for_each_axis
 from rfgraph.text import dims
 
 if TYPE_CHECKING:
@@ -156,12 +156,12 @@ def _sized(graph: Graph, found: Mapping[str, Fields], size: Shape) -> dict[str, 
     _require_a_window(graph, found)
     spatial = {key: [(fields.root.shape or ())[axis] for axis in fields.axes] for key, fields in found.items()}
     main = next((lengths for lengths in spatial.values() if lengths), [])
-    lengths: Sequence[int] = size * len(main) if len(size) == 1 else size
-    if len(lengths) != len(main):
-        raise RFGraphError(
-            f"the size {dims(size)} does not suit an input with {len(main)} spatial axes ({dims(main)}); "
-            "give a whole shape with --input-shape"
-        )
+    lengths = for_each_axis(
+        size,
+        len(main),
+        f"the size {dims(size)} does not suit an input with {len(main)} spatial axes ({dims(main)}); "
+        "give a whole shape with --input-shape",
+    )
     return {key: found[key].root.with_lengths(found[key].axes, lengths) for key in found if spatial[key] == main}
 
 

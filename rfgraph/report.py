@@ -116,6 +116,12 @@ class Report:
                 return each
         raise no_such("input", name, self.rows)
 
+    @property
+    def misfits(self) -> list[str]:
+        """The layers that do not fit this input; none if the report stops short of the model's outputs."""
+        facts = facts_of(self.graph)
+        return [name for name, _ in facts.misfits] if self.output_keys == facts.outputs else []
+
     def real_reaches(self, row: Row) -> Reaches:
         """What each unit of a layer depends on, with the borders; the last layer asked for is remembered."""
         if (row.input, row.key) not in self._real:

@@ -34,6 +34,15 @@ class Row(NamedTuple):
     status: str
     key: str  # the layer's node in the graph
 
+    @property
+    def is_known(self) -> bool:
+        return self.status not in ("dynamic", "unknown")
+
+    @property
+    def longest_rf(self) -> int:
+        """Over the axes; 0 with no local field."""
+        return max((size or 0 for size in self.rf or ()), default=0)
+
     def to_dict(self) -> dict[str, Any]:
         return {
             name: list(value) if isinstance(value, tuple) else value for name, value in zip(self._fields[:-1], self)

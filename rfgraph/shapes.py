@@ -23,3 +23,10 @@ def as_shape(given: ShapeLike) -> tuple[int, ...]:
     if min(shape, default=1) < 1:
         raise RFGraphError(f"every length in the shape '{given}' must be at least 1")
     return shape
+
+
+def for_each_axis(lengths: tuple[int, ...], axes: int, complaint: str) -> tuple[int, ...]:
+    """One length stands for every axis."""
+    if len(lengths) not in (1, axes):
+        raise RFGraphError(complaint)
+    return lengths * axes if len(lengths) == 1 else lengths

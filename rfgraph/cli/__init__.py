@@ -6,13 +6,12 @@ import os
 import sys
 
 from rfgraph.cli.arguments import parse
+from rfgraph.cli.console import complain
 from rfgraph.errors import RFGraphError
 
 
 def main(argv: list[str] | None = None) -> int:
     """Exit status 0: a result. 1: `check` or `verify` found a difference. 2: bad input."""
-    from rfgraph.cli.console import complain
-
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         from rfgraph.cli import commands

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from rfgraph.analysis import analyze
 from rfgraph.errors import RFGraphError
-from rfgraph.graph import facts_of
 from rfgraph.questions.answer import Answer
 from rfgraph.questions.baseline import Change, Data, changes, read_report, validated
 from rfgraph.questions.outcome import outcomes
+from rfgraph.questions.seams import READS_ALL_EARLIER
 from rfgraph.report import Report
-from rfgraph.shapes import ShapeLike, as_shape
+from rfgraph.shapes import ShapeLike, as_shape, for_each_axis
 from rfgraph.text import dims, per_axis
 
 if TYPE_CHECKING:
@@ -62,8 +62,7 @@ def check(
     found = [] if saved is None else changes(saved, report.to_dict())
     failures = list(_field_failures(report, min_rf, max_rf))
     if min_rf or max_rf or causal or seamless:
-        whole = report.output_keys == facts_of(report.graph).outputs
-        failures += [f"layer {name} does not fit this input" for name, _ in facts_of(report.graph).misfits if whole]
+        failures += [f"layer {name} does not fit this input" for name in report.misfits]
     if causal or seamless:
         failures += _tiling_failures(report, causal, seamless)
     return Check(not found and not failures, found, failures, report.warnings)
@@ -94,14 +93,13 @@ def _field_failures(report: Report, least: ShapeLike | None, most: ShapeLike | N
     for limit, breaks, side in ((least, operator.lt, "below"), (most, operator.gt, "above")):
         for output, local, _ in outcomes(report) if limit is not None else ():
             name, wanted = report.names.short[output.key], as_shape(limit or 0)
-            if local is None or local.rf is None or output.status in ("dynamic", "unknown"):
+            if local is None or local.rf is None or not output.is_known:
                 yield f"{name}: its field is {output.status if output.status != 'exact' else 'global'}"
                 continue
-            wanted = wanted * len(local.rf) if len(wanted) == 1 else wanted
-            if len(wanted) != len(local.rf):
-                raise RFGraphError(
-                    f"the limit {dims(wanted)} should be one number, or one for each of {len(local.rf)} axes"
-                )
+            axes = len(local.rf)
+            wanted = for_each_axis(
+                wanted, axes, f"the limit {dims(wanted)} should be one number, or one for each of {axes} axes"
+            )
             if any(own is not None and breaks(own, each) for own, each in zip(local.rf, wanted)):
                 yield f"{name}: rf {per_axis(local.rf)} is {side} {per_axis(wanted)}"
             elif side == "above" and local is output and output.global_via:
@@ -117,7 +115,7 @@ def _tiling_failures(report: Report, causal: bool, seamless: bool) -> Iterator[s
     # Time is the first spatial axis of a video, but may be either axis of a spectrogram.
     if causal and not any(plan.causal if len(plan.axes) == 2 else plan.causal[:1]):
         ahead = [each for each in plan.lookahead[: 2 if len(plan.axes) == 2 else 1] if each is not None]
-        culprit = next((seam for seam in plan.seams if "earlier" not in seam.reason), None)
+        culprit = next((seam for seam in plan.seams if seam.reason != READS_ALL_EARLIER), None)
         if ahead or culprit is None:
             yield f"not causal: it looks {per_axis(ahead)} ahead"
         else:

@@ -37,10 +37,11 @@ class Finding:
 
 def findings(report: Report) -> list[Finding]:
     found = []
-    for source in report.inputs:
-        for seek in (_size_findings, _off_centre, _unread, _global) if source.axes else ():
+    sources = [source for source in report.inputs if source.axes]
+    for source in sources:
+        prefix = f"{source.name}: " if len(sources) > 1 else ""
+        for seek in (_size_findings, _off_centre, _unread, _global):
             for kind, message, rows, values in seek(report, source):
-                prefix = f"{source.name}: " if sum(bool(each.axes) for each in report.inputs) > 1 else ""
                 found.append(Finding(kind, source.name, prefix + message, [row.name for row in rows], values))
     return found
 

@@ -39,7 +39,7 @@ def outcome_of(report: Report, output: Row) -> Outcome:
     if not ends:
         return Outcome(output, None, None)
     # Squeeze-excite branches end all along the way; the widest field, and of those the latest, is the head's.
-    local, end = max(reversed(ends), key=lambda pair: max(size or 0 for size in pair[0].rf or ()))
+    local, end = max(reversed(ends), key=lambda pair: pair[0].longest_rf)
     return Outcome(output, _last_telling(report, local), end)
 
 

@@ -128,7 +128,7 @@ def spatial_dims(report: Report, row: Row) -> list[int]:
 
 
 def _shape_of(row: Row) -> Shape:
-    if row.shape is None or row.status in ("dynamic", "unknown"):
+    if row.shape is None or not row.is_known:
         why = (
             "its positions come from the data" if row.status == "dynamic" else "it comes after an operator with no rule"
         )

@@ -14,6 +14,8 @@ from rfgraph.graph.steps import Pad, Status
 if TYPE_CHECKING:
     from rfgraph.report import Input, Report
 
+READS_ALL_EARLIER = "reads all earlier positions"  # the one seam that leaves a model causal
+
 
 @dataclass(frozen=True)
 class Seam:
@@ -46,12 +48,11 @@ def _faults(source: Input, nodes: dict[str, Layer], outputs: list[str], axis: in
         status = max(trace.states[key].status, trail.status)
         if status >= Status.DYNAMIC:
             yield layer, "has no rule" if status is Status.UNKNOWN else "takes its positions from the data"
-        sides = [cause is not None and cause.key == key for cause in (trail.before, trail.after)]
-        if any(sides):
-            yield (
-                layer,
-                "reads the whole axis" if all(sides) else f"reads all {'earlier' if sides[0] else 'later'} positions",
-            )
+        earlier, later = (cause is not None and cause.key == key for cause in (trail.before, trail.after))
+        if earlier and later:
+            yield layer, "reads the whole axis"
+        elif earlier or later:
+            yield layer, READS_ALL_EARLIER if earlier else "reads all later positions"
         if trail.reach is not None:
             yield from ((layer, reason) for reason in _local_faults(layer, trail.reach))
             unordered = None if trail.reach.open is not None else unordered or layer

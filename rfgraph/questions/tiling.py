@@ -13,13 +13,13 @@ from rfgraph.engine.fields import Fields
 from rfgraph.engine.reach import Reach
 from rfgraph.engine.trace import Trace
 from rfgraph.errors import RFGraphError
-from rfgraph.graph import Layer, facts_of, layers_of, rebuilt, upstream
+from rfgraph.graph import Layer, layers_of, rebuilt, upstream
 from rfgraph.graph.steps import Status
 from rfgraph.questions.answer import Answer
 from rfgraph.questions.outcome import outcome_of
 from rfgraph.questions.seams import Seam, seams
 from rfgraph.rows import whole_if_near
-from rfgraph.shapes import as_shape
+from rfgraph.shapes import as_shape, for_each_axis
 from rfgraph.text import dims
 
 if TYPE_CHECKING:
@@ -107,8 +107,7 @@ def tiling(report: Report, source: Input, tile: int | Sequence[int] | None) -> T
     multiple = [fields.multiple(axis, used) for axis in source.axes]
     halo = [_halo(fields.separate, fields.layers, [*ends, *outputs], axis) for axis in source.axes]
     found = seams(report, source, outputs, multiple)
-    misfits = [Seam(name, "does not fit this input", list(source.axes)) for name, _ in facts_of(report.graph).misfits]
-    found += misfits if report.output_keys == facts_of(report.graph).outputs else []
+    found += [Seam(name, "does not fit this input", list(source.axes)) for name in report.misfits]
     # `sized` is the model at a size that the pieces' own is congruent to.
     sized, traced = (report.nodes, fields) if found else _congruent(report, source, outputs, multiple)
     size = [(sized[source.key].shape or ())[axis] for axis in source.axes]
@@ -195,21 +194,22 @@ def _placed_alike(one: Fields, other: Fields, keys: list[str]) -> bool:
 
 def _crop(report: Report, source: Input, output: Layer, overlap: Sides, size: list[int]) -> Crop | None:
     key, shape, stride = output.key, output.shape, report.rows[source.name][output.key].stride
+    if shape is None or stride is None:
+        return None
     reaches = [_open_reach(source.fields, key, axis) for axis in source.axes]
     places = [
         reach.digits[reach.open].dim if reach and reach.open is not None and reach.step > 0 else None
         for reach in reaches
     ]
-    if shape is None or stride is None:
-        return None
-    crop = Crop(output.tensor, [], [], [], [])
-    for (before, after), spacing, length, dim in zip(overlap, stride, size, places):
-        usable = dim is not None and spacing is not None and places.count(dim) == 1
-        spare = after - length + shape[dim or 0] * (spacing or 0)
-        crop.dims.append(dim if usable else None)
-        crop.scale.append(whole_if_near(1 / spacing) if usable and spacing else None)
-        crop.crop.append([round(before / spacing), max(0, round(spare / spacing))] if usable and spacing else None)
-        crop.shortfall.append(max(0, round(after - spare)) if usable else 0)
+    count = len(places)
+    crop = Crop(output.tensor, [None] * count, [None] * count, [None] * count, [0] * count)
+    for at, ((before, after), spacing, length, dim) in enumerate(zip(overlap, stride, size, places)):
+        if dim is None or not spacing or places.count(dim) > 1:
+            continue
+        spare = after - length + shape[dim] * spacing
+        crop.dims[at], crop.scale[at] = dim, whole_if_near(1 / spacing)
+        crop.crop[at] = [round(before / spacing), max(0, round(spare / spacing))]
+        crop.shortfall[at] = max(0, round(after - spare))
     return crop if any(crop.scale) else None
 
 
@@ -220,9 +220,9 @@ def _time_sides(
         return None, None, None
     trails = [fields.separate.states[key].trails[axis] for key in outputs]
     scrambled = any(trail.reach is not None and (trail.reach.open is None or trail.reach.step < 0) for trail in trails)
-    history = None if any(trail.before for trail in trails) else halo[0]
     if scrambled:
         return None, None, None
+    history = None if any(trail.before for trail in trails) else halo[0]
     lookahead = None if any(trail.after for trail in trails) else halo[1]
     return history, lookahead, lookahead == 0
 
@@ -232,12 +232,10 @@ def _cost(
 ) -> tuple[list[int] | None, list[int] | None, float | None]:
     if tile is None:
         return None, None, None
-    asked = as_shape(tile)
-    asked = asked * len(multiple) if len(asked) == 1 else asked
-    if len(asked) != len(multiple):
-        raise RFGraphError(
-            f"the tile {dims(asked)} should have one length, or one for each of {len(multiple)} spatial axes"
-        )
+    given, axes = as_shape(tile), len(multiple)
+    asked = for_each_axis(
+        given, axes, f"the tile {dims(given)} should have one length, or one for each of {axes} spatial axes"
+    )
     core = [(length - sum(sides)) // step * step for length, sides, step in zip(asked, overlap, multiple)]
     if min(core) < 1:
         least = dims(sum(sides) + step for sides, step in zip(overlap, multiple))

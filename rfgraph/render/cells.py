@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from rfgraph.graph.steps import Transposed
 from rfgraph.questions.outcome import Outcome, is_telling, outcomes
 from rfgraph.questions.regions import spatial_dims
-from rfgraph.rows import Row
+from rfgraph.rows import Lengths, Row
 from rfgraph.text import dims, duration, joined, number, per_axis, printable
 
 if TYPE_CHECKING:
@@ -48,10 +48,33 @@ def stride_text(stride: Sequence[float | None] | None) -> str:
     return "-" if not stride else one(stride[0]) if len(set(stride)) == 1 else joined(map(one, stride))
 
 
+def state_of(row: Row) -> str:
+    """One of local, global, dynamic, unknown or none."""
+    if row.rf:
+        return "local"
+    if not row.is_known:
+        return row.status
+    return "global" if row.global_via else "none"
+
+
+def _every_length(rf: Lengths) -> str:
+    return joined("all" if size is None else str(size) for size in rf or ())
+
+
+def time_text(rf: Lengths, rate: float | None) -> str:
+    """Empty unless there is a rate, and one axis for it to apply to."""
+    return duration(rf[0] or 0, rate) if rate and rf and len(rf) == 1 else ""
+
+
+def shape_text(row: Row) -> str:
+    return "?" if row.shape is None else dims(row.shape)
+
+
 def field_text(row: Row) -> str:
     if row.rf is None:
-        return row.status if row.status in ("dynamic", "unknown") else "global" if row.global_via else "-"
-    text = joined("all" if size is None else str(size) for size in row.rf) if None in row.rf else per_axis(row.rf)
+        state = state_of(row)
+        return "-" if state == "none" else state
+    text = _every_length(row.rf) if None in row.rf else per_axis(row.rf)
     return f"<={text}" if row.status == "bound" else text
 
 
@@ -81,12 +104,10 @@ def columns(report: Report, rows: list[Row], everything: bool, rate: float | Non
         "layer": [report.names.short[row.key] for row in rows],
         "op": [printable(row.op) for row in rows],
         "kernel": [kernel_text(report, row) for row in rows],
-        "output": [
-            ("?" if row.shape is None else dims(row.shape)) if everything else size_text(report, row) for row in rows
-        ],
+        "output": [shape_text(row) if everything else size_text(report, row) for row in rows],
         "stride": [stride_text(row.stride) for row in rows],
         "rf": [field_text(row) for row in rows],
-        "time": [duration(row.rf[0] or 0, rate) if rate and row.rf and len(row.rf) == 1 else "" for row in rows],
+        "time": [time_text(row.rf, rate) for row in rows],
         "widest path": [per_axis(row.path_max) if row.path_max != row.rf else "" for row in rows],
         "note": ["+global" if row.rf and row.global_via else "" for row in rows],
     }
@@ -94,9 +115,9 @@ def columns(report: Report, rows: list[Row], everything: bool, rate: float | Non
 
 
 def sized_field(row: Row, rate: float | None) -> str:
-    sizes = joined("all" if size is None else str(size) for size in row.rf or ())
-    time = f" ({duration(row.rf[0] or 0, rate)})" if rate and row.rf and len(row.rf) == 1 else ""
-    return f"{'at most ' if row.status == 'bound' else ''}{sizes}{time}"
+    text = f"{'at most ' if row.status == 'bound' else ''}{_every_length(row.rf)}"
+    time = time_text(row.rf, rate)
+    return f"{text} ({time})" if time else text
 
 
 def answer_lines(report: Report, rate: float | None) -> list[str]:

@@ -25,7 +25,7 @@ def graph(report: Report, options: Options) -> str:
         f"  graph [label={_quoted(Path(report.title).name, _LEGEND)} labelloc=t fontname=Helvetica]",
         '  node [shape=box style="filled,rounded" colorscheme=blues9 fontname=Helvetica fontsize=10 color="#555555"]',
     ]
-    widest = max((max(size or 1 for size in row.rf) for row in report.layers if row.rf), default=1)
+    widest = max((row.longest_rf for row in report.layers if row.rf), default=1)
     nodes: dict[str, list[Row]] = {}  # a layer has a row for each input
     edges: dict[str, None] = {}
     for source in cells.shown_inputs(report, options.all):
@@ -47,7 +47,7 @@ def graph(report: Report, options: Options) -> str:
 def _fill(row: Row, widest: int) -> str:
     if row.rf is None:
         return f'fillcolor="{"#ddd0f5" if row.global_via else "#e5e5e5"}"'
-    shade = 1 + round((_SHADES - 1) * (log(max(size or 1 for size in row.rf)) / log(max(widest, 2))) ** 2)
+    shade = 1 + round((_SHADES - 1) * (log(max(row.longest_rf, 1)) / log(max(widest, 2))) ** 2)
     return f'fillcolor={shade} fontcolor="{"#ffffff" if shade > 5 else "#000000"}"'
 
 

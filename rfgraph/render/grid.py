@@ -37,7 +37,7 @@ def grid(
     return lines
 
 
-def wrapped(text: str, width: int | None, indent: str = "  ") -> str:
+def wrapped(text: str, width: int | None) -> str:
     if width is None or len(text) <= width:
         return text
-    return textwrap.fill(text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    return textwrap.fill(text, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)

@@ -24,7 +24,7 @@ from rfgraph.render import Options, cells
 from rfgraph.render.outline import Outline
 from rfgraph.render.svg import Chart
 from rfgraph.rows import Row
-from rfgraph.text import axis_names, dims, per_axis, printable
+from rfgraph.text import axis_names, per_axis, printable
 
 if TYPE_CHECKING:
     from rfgraph.report import Input, Report
@@ -145,7 +145,7 @@ def _first_shown(outline: Outline, last: int, source: Input) -> int:
         return last
     return max(
         (place for place in range(1, last) if fits(outline.rows[place])),
-        key=lambda at: max(each or 0 for each in outline.rows[at].rf or ()),
+        key=lambda at: outline.rows[at].longest_rf,
         default=last,
     )
 
@@ -153,7 +153,7 @@ def _first_shown(outline: Outline, last: int, source: Input) -> int:
 def _layer(report: Report, row: Row, route: int | None) -> dict[str, Any]:
     layer = report.nodes[row.key]
     facts = {
-        "shape": "?" if row.shape is None else dims(row.shape),
+        "shape": cells.shape_text(row),
         "field": cells.field_text(row),
         "stride": row.stride and cells.stride_text(row.stride),
         "widest path": row.path_max and per_axis(row.path_max),
@@ -163,14 +163,8 @@ def _layer(report: Report, row: Row, route: int | None) -> dict[str, Any]:
     return {
         "name": printable(row.name),
         "facts": {title: text for title, text in facts.items() if text},
-        "state": "local"
-        if row.rf
-        else row.status
-        if row.status in ("dynamic", "unknown")
-        else "global"
-        if row.global_via
-        else "none",
-        "rf": max(size or 0 for size in row.rf) if row.rf else None,
+        "state": cells.state_of(row),
+        "rf": row.longest_rf if row.rf else None,
         "stride": row.stride,
         "window": layer.geometry is not None,
         "route": route,

@@ -7,10 +7,10 @@ from typing import Any
 from rfgraph.comparison import Summary
 from rfgraph.errors import RFGraphError
 from rfgraph.render import Options, json_text
-from rfgraph.render.cells import stride_text
+from rfgraph.render.cells import stride_text, time_text
 from rfgraph.render.delimited import csv_rows, markdown_table
 from rfgraph.render.grid import grid
-from rfgraph.text import dims, duration, per_axis, printable
+from rfgraph.text import dims, per_axis, printable
 
 _TEXT_COLUMNS = ("model", "note")
 
@@ -23,14 +23,11 @@ def summary_text(summaries: list[Summary], format: str, options: Options) -> str
         return csv_rows(list(records[0]), (list(record.values()) for record in records))
     if format not in ("table", "markdown"):
         raise RFGraphError(f"the {format} format shows one model; for several use table, json, csv or markdown")
-    rate = options.rate
     columns = {
         "model": [printable(each.model) for each in summaries],
         "input": [dims(each.size) if each.size else "-" for each in summaries],
         "rf": [per_axis(each.rf) for each in summaries],
-        "time": [
-            duration(each.rf[0] or 0, rate) if rate and each.rf and len(each.rf) == 1 else "" for each in summaries
-        ],
+        "time": [time_text(each.rf, options.rate) for each in summaries],
         "stride": [stride_text(each.stride) for each in summaries],
         "narrowest": [per_axis(each.path_min) for each in summaries],
         "note": [_note(each) for each in summaries],

@@ -88,7 +88,7 @@ class Comparison:
 
     def _compare_regions(self, row: Row, found: Marked | str, reaches: Reaches) -> str | None:
         """Returns the reason, if they cannot be compared."""
-        if row.status in ("dynamic", "unknown"):
+        if not row.is_known:
             return f"its status is {row.status}"
         if isinstance(found, str):
             return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from rfgraph.verification.marks import Marked
@@ -20,7 +21,7 @@ class Call:
     mark_count: int
     memo: dict[object, Any]  # probes already made
 
-    @property
+    @cached_property
     def settings(self) -> dict[str, Any]:
         return attributes(self.node)
 

@@ -32,6 +32,10 @@ def unchanged(call: Call) -> Sequence[Tensor]:
     return [each for each in call.inputs[:1] if each is not None]
 
 
+def _is_mask(tensor: Tensor | None) -> bool:
+    return isinstance(tensor, np.ndarray) and tensor.size > 1 and bool(tensor.dtype == bool or tensor.min() <= -1000)
+
+
 @handles("""
     Add And BiasGelu BitShift BitwiseAnd BitwiseOr BitwiseXor Clip Div Equal Greater GreaterOrEqual Less LessOrEqual Max
     Mean Min Mod Mul Or Pow PRelu QLinearAdd QLinearMul Sub Sum Where Xor QuantizeLinear DequantizeLinear
@@ -45,12 +49,7 @@ def elementwise(call: Call) -> Sequence[Tensor]:
         if isinstance(each, Marked) or (each is not None and not lined_up)
     ]
     shape = np.broadcast_shapes(*(operand.shape for operand in operands))
-    masks = [
-        each
-        for each in call.inputs
-        if isinstance(each, np.ndarray) and each.size > 1 and (each.dtype == bool or each.min() <= -1000)
-    ]
-    if masks and any(operand.scores for operand in operands):
+    if any(operand.scores for operand in operands) and any(map(_is_mask, call.inputs)):
         raise UnmeasurableError("attention with a fixed mask is not measured")
     if op == "Where" and isinstance(first, np.ndarray):
         sides = [each.widened(len(shape)) for each in operands[1:]]
