@@ -113,6 +113,18 @@ def test_a_saved_report_is_a_baseline(cli, tmp_path):
     assert "conv1: rf was 11, is 7" in changed.out
 
 
+@pytest.mark.parametrize("name", ["graph", "ir_version", "irVersion"])
+def test_a_baseline_opens_whatever_its_layers_are_called(cli, prototxt, tmp_path, name):
+    model = prototxt(conv(name))
+    cli(model, "-o", tmp_path / "saved.json")
+    assert cli("check", model, tmp_path / "saved.json") == (0, "OK\n", "")
+
+
+def test_a_model_saved_as_json_is_a_baseline(cli, tmp_path):
+    onnx.save(onnx.load(ALEXNET), tmp_path / "model.json", format="json")
+    assert cli("check", ALEXNET, tmp_path / "model.json") == (0, "OK\n", "")
+
+
 def test_a_report_with_only_the_fields_of_schema_1_opens(tmp_path):
     row = {
         "name": "a",

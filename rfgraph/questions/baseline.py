@@ -18,6 +18,7 @@ from rfgraph.text import decode, per_axis
 Data = Mapping[str, Any]
 
 _FIGURES = ("rf", "stride", "start", "path_max", "path_min")
+_ONNX_KEY = re.compile(r'"(graph|irVersion|ir_version)"\s*:')  # as a value, it is only some layer's name
 _WINDOWS = re.compile("conv|pool|stft", re.IGNORECASE)
 
 
@@ -44,12 +45,7 @@ def read_report(path: str | os.PathLike[str]) -> Data | None:
     try:
         with open(path, "rb") as stream:
             head = decode(stream.read(4096))
-            if (
-                not head.lstrip().startswith("{")
-                or '"graph"' in head
-                or '"irVersion"' in head
-                or '"ir_version"' in head
-            ):
+            if not head.lstrip().startswith("{") or _ONNX_KEY.search(head):
                 return None
             limits.require(stream.seek(0, os.SEEK_END), 16 * limits.STRUCTURE_BYTES, f"the size of {path}")
             stream.seek(0)
