@@ -125,6 +125,14 @@ def test_a_model_saved_as_json_is_a_baseline(cli, tmp_path):
     assert cli("check", ALEXNET, tmp_path / "model.json") == (0, "OK\n", "")
 
 
+def test_a_piped_model_is_checked_at_the_size_of_its_baseline(cli, monkeypatch, tmp_path):
+    model = architectures.unet().save(tmp_path / "unet.onnx")
+    cli(model, "--size", 96, "-o", tmp_path / "saved.json")
+    with open(model) as piped:
+        monkeypatch.setattr("sys.stdin", piped)
+        assert cli("check", "-", tmp_path / "saved.json") == (0, "OK\n", "")
+
+
 def test_a_report_with_only_the_fields_of_schema_1_opens(tmp_path):
     row = {
         "name": "a",

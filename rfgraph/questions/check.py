@@ -84,8 +84,10 @@ def _at_saved_size(model: ModelLike | Graph, saved: Data | None, options: dict[s
     if old is None or not source.assumed or options.get("size") or len(old["axes"]) != len(source.axes):
         return report
     size = tuple(old["shape"][axis] for axis in old["axes"])
-    resized: dict[str, Any] = options | {"size": size}
-    return report if size == source.size else analyze(model, **resized)
+    if size == source.size:
+        return report
+    # The graph holds the other options, and a piped model cannot be read twice.
+    return analyze(report.graph, source=options.get("source"), target=options.get("target"), size=size)
 
 
 def _field_failures(report: Report, least: ShapeLike | None, most: ShapeLike | None) -> Iterator[str]:
