@@ -9,7 +9,7 @@ from contextlib import suppress
 from math import prod
 
 import numpy as np
-import onnxruntime
+from brute_force import runner
 from models import Net
 
 import rfgraph
@@ -40,25 +40,21 @@ class RandomGraph:
         self.input_shape = (1, 2, *(self.random.randint(longest // 3, longest) for _ in range(self.rank)))
         self.net = Net([1, 2, *(f"size{axis}" for axis in range(self.rank))], seed=seed)
         x = self.net.conv("x", self.each(1, 3), channels=(2, 2))
-        self.shapes = {x: self.run(x).shape}
+        self.shapes = {x: self.shape_of(x)}
         for _ in range(self.random.randint(1, 6)):
             x = self.attempt(getattr(self, self.random.choice(steps)), x)
         self.output = x
         self.model = self.net.model(x)
 
-    def run(self, name, values=None):
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level, options.intra_op_num_threads = 4, 1
-        session = onnxruntime.InferenceSession(self.net.model(name).SerializeToString(), options)
-        return session.run(None, {"x": np.ones(self.input_shape, np.float32) if values is None else values})[0]
+    def shape_of(self, name):
+        return runner(self.net.model(name))(np.ones(self.input_shape, np.float32))[0].shape
 
     def attempt(self, step, x):
         """Leave the step out if it does not fit."""
         before = len(self.net.nodes)
         with suppress(Exception):
             y = step(x)
-            self.shapes[y] = self.run(y).shape
+            self.shapes[y] = self.shape_of(y)
             if 0 < prod(self.shapes[y]) < 40_000:
                 return y
         del self.net.nodes[before:]
