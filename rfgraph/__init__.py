@@ -8,28 +8,28 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # importing typing would slow `rfgraph --help`
 if TYPE_CHECKING:
-    from rfgraph.analysis import analyze as analyze
-    from rfgraph.comparison import summarize as summarize
+    from rfgraph.api.check import check as check
+    from rfgraph.api.report import Report as Report
+    from rfgraph.api.report import analyze as analyze
+    from rfgraph.api.verify import verify as verify
     from rfgraph.errors import RFGraphError as RFGraphError
     from rfgraph.importers import from_layers as from_layers
     from rfgraph.importers import load as load
-    from rfgraph.questions.check import check as check
-    from rfgraph.report import Report as Report
-    from rfgraph.rows import Row as Row
-    from rfgraph.verification import verify as verify
+    from rfgraph.report.rows import Row as Row
+    from rfgraph.report.summary import summarize as summarize
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "RFGraphError": "errors",
-    "Report": "report",
-    "Row": "rows",
-    "analyze": "analysis",
-    "check": "questions.check",
+    "Report": "api.report",
+    "Row": "report.rows",
+    "analyze": "api.report",
+    "check": "api.check",
     "from_layers": "importers",
     "load": "importers",
-    "summarize": "comparison",
-    "verify": "verification",
+    "summarize": "report.summary",
+    "verify": "api.verify",
 }
 __all__ = ["RFGraphError", "Report", "Row", "analyze", "check", "from_layers", "load", "summarize", "verify"]
 

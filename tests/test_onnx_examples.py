@@ -10,7 +10,7 @@ from onnx import numpy_helper
 
 import rfgraph
 from rfgraph.engine.fields import Fields
-from rfgraph.graph import facts_of, layers_of
+from rfgraph.graph.layers import facts_of, layers_of
 from rfgraph.importers.onnx.node import RULES
 
 

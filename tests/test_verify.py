@@ -4,9 +4,9 @@ from conftest import FIXTURES
 from models import Net
 
 import rfgraph
-from rfgraph import rows
 from rfgraph.graph import steps
 from rfgraph.importers.onnx.node import RULES
+from rfgraph.report import rows
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.onnx")), ids=lambda path: path.stem)

@@ -8,18 +8,18 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from rfgraph.analysis import analyze
+from rfgraph.api.report import Report, analyze
 from rfgraph.cli import console
 from rfgraph.errors import RFGraphError
+from rfgraph.graph.shapes import as_shape
 from rfgraph.importers import layer_recipe
-from rfgraph.render import Options, json_text, render
-from rfgraph.report import Report
-from rfgraph.saving import format_for, refuse_to_overwrite, write_file
-from rfgraph.shapes import as_shape
+from rfgraph.render.formats import json_text, render
+from rfgraph.render.options import Options
+from rfgraph.render.saving import format_for, refuse_to_overwrite, write_file
+from rfgraph.report.answer import Answer, describe
 
 if TYPE_CHECKING:
-    from rfgraph.questions.answer import Answer
-    from rfgraph.questions.regions import Part
+    from rfgraph.report.regions import Part
 
 
 def execute(arguments: Namespace) -> int:
@@ -40,8 +40,6 @@ def execute(arguments: Namespace) -> int:
         sys.set_int_max_str_digits(0)  # the number of paths can have thousands of digits
         _deliver(arguments, json_text(answer.to_dict()))
     else:
-        from rfgraph.render.answers import describe
-
         _deliver(arguments, describe(answer, arguments.rate, _display(arguments).width) + "\n")
     return 0 if answer else 1
 
@@ -111,8 +109,8 @@ def _report(arguments: Namespace) -> int:
 
 
 def _summaries(arguments: Namespace) -> int:
-    from rfgraph.comparison import summarize
     from rfgraph.render.summary import summary_text
+    from rfgraph.report.summary import summarize
 
     summaries = summarize(arguments.models, **_options(arguments))
     text = summary_text(summaries, arguments.format, _display(arguments))
@@ -150,7 +148,7 @@ def _region(arguments: Namespace) -> Answer:
 
 
 def _check(arguments: Namespace) -> Answer:
-    from rfgraph.questions.check import check
+    from rfgraph.api.check import check
 
     options = _options(arguments)
     requirements = {name: getattr(arguments, name) for name in ("min_rf", "max_rf", "causal", "seamless")}
@@ -161,7 +159,7 @@ def _check(arguments: Namespace) -> Answer:
 
 
 def _verify(arguments: Namespace) -> Answer:
-    from rfgraph.verification import verify
+    from rfgraph.api.verify import verify
 
     options = _options(arguments)
     return verify(

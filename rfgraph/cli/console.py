@@ -5,7 +5,7 @@ import shutil
 import sys
 
 from rfgraph.errors import RFGraphError
-from rfgraph.text import printable
+from rfgraph.graph.text import printable
 
 
 def complain(level: str, message: str) -> None:

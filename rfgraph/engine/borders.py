@@ -7,7 +7,7 @@ from rfgraph.engine import merge
 from rfgraph.engine.reach import Reach, Reaches
 from rfgraph.engine.rules import Effects, carry
 from rfgraph.engine.trace import Cut
-from rfgraph.graph import Layer
+from rfgraph.graph.layers import Layer
 from rfgraph.graph.steps import Status
 
 

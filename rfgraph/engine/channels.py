@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from rfgraph import limits
-from rfgraph.graph import Layer
+from rfgraph.graph.layers import Layer
 from rfgraph.graph.steps import Reduce
 
 

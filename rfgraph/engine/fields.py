@@ -9,7 +9,7 @@ from math import lcm
 from rfgraph.engine.borders import real_reaches
 from rfgraph.engine.reach import Reaches
 from rfgraph.engine.trace import Trace, Trail
-from rfgraph.graph import Layer, upstream
+from rfgraph.graph.layers import Layer, upstream
 from rfgraph.graph.steps import Status
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rfgraph import limits
 from rfgraph.engine.reach import NOTHING, Digit, Kind, Reach, Table, covering_range, digit_order
-from rfgraph.graph import Concat
+from rfgraph.graph.layers import Concat
 
 
 def crossing(reaches: Sequence[Reach], concat: Concat | None) -> list[Reach]:

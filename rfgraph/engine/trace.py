@@ -17,7 +17,7 @@ from rfgraph.engine.paths import Routes
 from rfgraph.engine.reach import Digit, Kind, Reach, Reaches
 from rfgraph.engine.rules import Effects, carry
 from rfgraph.errors import LimitError
-from rfgraph.graph import Concat, Layer, Link
+from rfgraph.graph.layers import Concat, Layer, Link
 from rfgraph.graph.steps import Pad, Status
 
 Cut = tuple[str, int, int]  # a layer's key, the number of one of its links, and an input axis

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rfgraph import limits
-from rfgraph.graph import Layer, Link
 from rfgraph.graph.constant import Budget
+from rfgraph.graph.layers import Layer, Link
 from rfgraph.graph.steps import NO_CELL, AxisMap, Doubt, Permute, Prefix, Rearrangement, Reduce, Reshape
 
 Mask = NDArray[np.bool_]

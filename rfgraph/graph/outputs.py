@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from rfgraph.errors import MisfitError
-from rfgraph.graph import Concat, Geometry
 from rfgraph.graph.constant import Constant
+from rfgraph.graph.layers import Concat, Geometry
 from rfgraph.graph.steps import Shape, Status
+from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value, common_shape, derive
-from rfgraph.text import dims
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -14,7 +14,7 @@ from rfgraph.errors import MisfitError
 from rfgraph.graph import steps
 from rfgraph.graph.constant import Array, Constant, UnavailableError
 from rfgraph.graph.steps import AxisMap, Cells, Shape, Status, Step
-from rfgraph.text import dims
+from rfgraph.graph.text import dims
 
 
 class Value:

@@ -10,28 +10,26 @@ from typing import TYPE_CHECKING
 import networkx as nx
 import numpy as np
 
-from rfgraph import collector
 from rfgraph.errors import RFGraphError, TooSmallError, no_such
-from rfgraph.graph import facts_of, layers_of
-from rfgraph.graph.assume import Assumption, window_numbers
-from rfgraph.graph.builder import Builder
+from rfgraph.graph.layers import facts_of, layers_of
+from rfgraph.graph.shapes import InputShapes, ShapeLike, as_shape
 from rfgraph.graph.steps import Shape
+from rfgraph.graph.text import dims
 from rfgraph.importers import sizing
 from rfgraph.importers.files import read_model
 from rfgraph.importers.layer_list import LayerList, LayerSpecs
 from rfgraph.importers.model import Model
-from rfgraph.shapes import InputShapes, ShapeLike, as_shape
-from rfgraph.text import dims
+from rfgraph.ops.assume import Assumption, window_numbers
+from rfgraph.ops.builder import Builder
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-    from rfgraph.graph import Graph
+    from rfgraph.graph.layers import Graph
 
     ModelLike = str | os.PathLike[str] | ModelProto
 
 
-@collector.paused()
 def load(
     model: ModelLike,
     input_shape: InputShapes | None = None,

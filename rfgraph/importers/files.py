@@ -8,8 +8,8 @@ from typing import IO
 
 from rfgraph import limits
 from rfgraph.errors import RFGraphError
+from rfgraph.graph.text import decode
 from rfgraph.importers.model import Model
-from rfgraph.text import decode
 
 _HEAD = 4096
 _EXPORT = "export the model to ONNX"

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 from rfgraph.errors import RFGraphError
-from rfgraph.graph import windows
-from rfgraph.graph.assume import Assumption, square_geometry, window_numbers
-from rfgraph.graph.builder import Builder, Site
 from rfgraph.graph.value import Value
 from rfgraph.importers.model import Declared
+from rfgraph.ops import windows
+from rfgraph.ops.assume import Assumption, square_geometry, window_numbers
+from rfgraph.ops.builder import Builder, Site
 
 LayerSpecs = Mapping[str, Assumption] | Iterable[str | Sequence[int | str]]
 
 
 class LayerList:
-    takes_tokens = False
+    fixes_size = takes_tokens = False
 
     def __init__(self, specs: LayerSpecs, size: Sequence[int]) -> None:
         self.inputs: dict[str, Declared] = {"input": (1, 1, *size)}

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from rfgraph import limits
 from rfgraph.errors import RFGraphError
-from rfgraph.graph import facts_of
+from rfgraph.graph.layers import facts_of
 from rfgraph.graph.steps import Shape
+from rfgraph.graph.text import dims
 from rfgraph.importers.model import Declared
-from rfgraph.text import dims
 
 if TYPE_CHECKING:
-    from rfgraph.graph import Graph
+    from rfgraph.graph.layers import Graph
 
 Partial = tuple[int | str, ...]  # a shape with free dimensions
 Build = Callable[[Mapping[str, Shape]], "Graph"]

@@ -8,28 +8,28 @@ from math import isclose
 from typing import TYPE_CHECKING
 
 from rfgraph.graph.steps import Transposed
-from rfgraph.questions.outcome import Outcome, is_telling, outcomes
-from rfgraph.questions.regions import spatial_dims
-from rfgraph.rows import Lengths, Row
-from rfgraph.text import dims, duration, joined, number, per_axis, printable
+from rfgraph.graph.text import dims, duration, joined, number, per_axis, printable
+from rfgraph.report.outcome import Outcome, is_telling, outcomes
+from rfgraph.report.regions import spatial_dims
+from rfgraph.report.rows import Lengths, Row
 
 if TYPE_CHECKING:
-    from rfgraph.report import Input, Report
+    from rfgraph.report.core import Analysis, Input
 
 TEXT_COLUMNS = ("layer", "op", "note")  # the others hold figures
 
 
-def shown_rows(report: Report, source: Input, everything: bool) -> list[Row]:
+def shown_rows(report: Analysis, source: Input, everything: bool) -> list[Row]:
     outputs = set(report.output_keys)
     rows = [row for row in report.layers if row.input == source.name]
     return rows if everything else [row for row in rows if row.key in outputs or is_telling(report, row)]
 
 
-def shown_inputs(report: Report, everything: bool) -> list[Input]:
+def shown_inputs(report: Analysis, everything: bool) -> list[Input]:
     return [source for source in report.inputs if source.axes or everything] or report.inputs[:1]
 
 
-def heading(report: Report, source: Input) -> str:
+def heading(report: Analysis, source: Input) -> str:
     axes = (
         f"spatial {'axis' if len(source.axes) == 1 else 'axes'} {', '.join(map(str, source.axes))}"
         if source.axes
@@ -78,7 +78,7 @@ def field_text(row: Row) -> str:
     return f"<={text}" if row.status == "bound" else text
 
 
-def kernel_text(report: Report, row: Row) -> str:
+def kernel_text(report: Analysis, row: Row) -> str:
     layer = report.nodes[row.key]
     if layer.geometry is None:
         return ""
@@ -91,14 +91,14 @@ def kernel_text(report: Report, row: Row) -> str:
     )
 
 
-def size_text(report: Report, row: Row) -> str:
+def size_text(report: Analysis, row: Row) -> str:
     """The lengths along the spatial axes; with none left, all but the batch's."""
     if row.shape is None:
         return "?"
     return dims([row.shape[dim] for dim in spatial_dims(report, row)] or row.shape[1:] or row.shape)
 
 
-def columns(report: Report, rows: list[Row], everything: bool, rate: float | None) -> dict[str, list[str]]:
+def columns(report: Analysis, rows: list[Row], everything: bool, rate: float | None) -> dict[str, list[str]]:
     """By title. Columns with nothing in them are left out."""
     found = {
         "layer": [report.names.short[row.key] for row in rows],
@@ -120,7 +120,7 @@ def sized_field(row: Row, rate: float | None) -> str:
     return f"{text} ({time})" if time else text
 
 
-def answer_lines(report: Report, rate: float | None) -> list[str]:
+def answer_lines(report: Analysis, rate: float | None) -> list[str]:
     several = len(shown_inputs(report, False)) > 1
     return [
         printable(
@@ -130,11 +130,11 @@ def answer_lines(report: Report, rate: float | None) -> list[str]:
     ]
 
 
-def short_name(report: Report, name: str) -> str:
+def short_name(report: Analysis, name: str) -> str:
     return report.names.short[report.names.find(name).key]
 
 
-def answer(report: Report, outcome: Outcome, rate: float | None) -> str:
+def answer(report: Analysis, outcome: Outcome, rate: float | None) -> str:
     output, local, end = outcome
     if local is None:
         return field_text(output)

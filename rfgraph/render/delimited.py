@@ -8,15 +8,17 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rfgraph.render import Options, cells
-from rfgraph.rows import Row
-from rfgraph.text import printable
+from rfgraph.graph.text import printable
+from rfgraph.render import cells
+from rfgraph.render.options import Options
+from rfgraph.report.findings import findings
+from rfgraph.report.rows import Row
 
 if TYPE_CHECKING:
-    from rfgraph.report import Report
+    from rfgraph.report.core import Analysis
 
 
-def csv_text(report: Report, options: Options) -> str:
+def csv_text(report: Analysis, options: Options) -> str:
     """The rows of the JSON report."""
     return csv_rows(Row._fields[:-1], (row[:-1] for row in report.layers))
 
@@ -35,7 +37,7 @@ def _csv_cell(value: Any) -> str:
     return re.sub(r"(^|;)(?=[\s\"]*[=+\-@])", r"\1'", text) if isinstance(value, str) else text
 
 
-def markdown(report: Report, options: Options) -> str:
+def markdown(report: Analysis, options: Options) -> str:
     lines = []
     for source in cells.shown_inputs(report, options.all):
         columns = cells.columns(report, cells.shown_rows(report, source, options.all), options.all, options.rate)
@@ -46,7 +48,7 @@ def markdown(report: Report, options: Options) -> str:
             "",
         ]
     for group in (
-        [printable(finding.message) for finding in report.findings],
+        [printable(finding.message) for finding in findings(report)],
         cells.answer_lines(report, options.rate),
     ):
         lines += [*(f"- {escaped(line)}" for line in group), ""] if group else []

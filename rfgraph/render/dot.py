@@ -6,20 +6,21 @@ from math import log
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rfgraph.render import Options, cells
+from rfgraph.graph.text import printable
+from rfgraph.render import cells
+from rfgraph.render.options import Options
 from rfgraph.render.outline import Outline
-from rfgraph.rows import Row
-from rfgraph.text import printable
+from rfgraph.report.rows import Row
 
 if TYPE_CHECKING:
-    from rfgraph.report import Report
+    from rfgraph.report.core import Analysis
 
 _SHADES = 9  # of Graphviz's scheme blues9
 _LONGEST_LINE = 200
 _LEGEND = "darker blue: wider field; violet: global; grey: not known"
 
 
-def graph(report: Report, options: Options) -> str:
+def graph(report: Analysis, options: Options) -> str:
     lines = [
         "digraph rfgraph {",
         f"  graph [label={_quoted(Path(report.title).name, _LEGEND)} labelloc=t fontname=Helvetica]",

@@ -18,16 +18,18 @@ from rfgraph import limits
 from rfgraph.engine.paths import Route
 from rfgraph.engine.reach import NOTHING, Reach
 from rfgraph.errors import RFGraphError
-from rfgraph.questions.outcome import outcomes
-from rfgraph.questions.regions import spatial_dims
-from rfgraph.render import Options, cells
+from rfgraph.graph.text import axis_names, per_axis, printable
+from rfgraph.render import cells
+from rfgraph.render.options import Options
 from rfgraph.render.outline import Outline
 from rfgraph.render.svg import Chart
-from rfgraph.rows import Row
-from rfgraph.text import axis_names, per_axis, printable
+from rfgraph.report.findings import findings
+from rfgraph.report.outcome import outcomes
+from rfgraph.report.regions import spatial_dims
+from rfgraph.report.rows import Row
 
 if TYPE_CHECKING:
-    from rfgraph.report import Input, Report
+    from rfgraph.report.core import Analysis, Input
 
 _EMPTY = -(1 << 31)  # a table entry for a unit that depends on nothing
 _PICTURES = {
@@ -40,7 +42,7 @@ _PICTURES = {
 }
 
 
-def page(report: Report, options: Options) -> str:
+def page(report: Analysis, options: Options) -> str:
     tables = _Tables()
     views = [_view(report, source, options, tables) for source in cells.shown_inputs(report, False)]
     data = {
@@ -50,7 +52,7 @@ def page(report: Report, options: Options) -> str:
         "rate": options.rate,
         "image": _picture(options.image),
     }
-    notes = [("warning", text) for text in report.warnings] + [("finding", each.message) for each in report.findings]
+    notes = [("warning", text) for text in report.warnings] + [("finding", each.message) for each in findings(report)]
     folder = Path(__file__).with_name("page")
     parts = {
         "title": escape(printable(Path(report.title).name)),
@@ -102,7 +104,7 @@ class _Tables:
         return b64encode(zlib.compress(steps.astype("<i4").tobytes(), 4)).decode()
 
 
-def _view(report: Report, source: Input, options: Options, tables: _Tables) -> dict[str, Any]:
+def _view(report: Analysis, source: Input, options: Options, tables: _Tables) -> dict[str, Any]:
     outline = Outline.of(report, source, options.all)
     places = {row.key: place for place, row in enumerate(outline.rows)}
     chart, routes = Chart(report, source, outline, 560, 200), _Routes(places)
@@ -150,7 +152,7 @@ def _first_shown(outline: Outline, last: int, source: Input) -> int:
     )
 
 
-def _layer(report: Report, row: Row, route: int | None) -> dict[str, Any]:
+def _layer(report: Analysis, row: Row, route: int | None) -> dict[str, Any]:
     layer = report.nodes[row.key]
     facts = {
         "shape": cells.shape_text(row),
@@ -179,7 +181,7 @@ class _Routes:
         self._numbers: dict[int, int | None] = {}
         self.stages: list[tuple[int, int | None]] = []
 
-    def add(self, report: Report, row: Row, axis: int) -> int | None:
+    def add(self, report: Analysis, row: Row, axis: int) -> int | None:
         trails = report.input(row.input).fields.trails(row.key) if row.rf else []
         route: Route | None = next((trail.widest[0] for trail in trails[axis:] + trails if trail.widest), None)
         new = []

@@ -5,14 +5,15 @@ from __future__ import annotations
 from html import escape
 from typing import TYPE_CHECKING
 
+from rfgraph.graph.text import printable
 from rfgraph.render import cells
-from rfgraph.text import printable
+from rfgraph.report.findings import findings
 
 if TYPE_CHECKING:
-    from rfgraph.report import Report
+    from rfgraph.report.core import Analysis
 
 
-def notebook_table(report: Report) -> str:
+def notebook_table(report: Analysis) -> str:
     parts = []
     for source in cells.shown_inputs(report, False):
         columns = cells.columns(report, cells.shown_rows(report, source, False), False, None)
@@ -27,7 +28,7 @@ def notebook_table(report: Report) -> str:
         parts.append(
             f"<table><caption>{caption}</caption><thead>{lines[0]}</thead><tbody>{''.join(lines[1:])}</tbody></table>"
         )
-    notes = [*report.warnings, *(finding.message for finding in report.findings)]
+    notes = [*report.warnings, *(finding.message for finding in findings(report))]
     parts.append("<ul>" + "".join(f"<li>{escape(printable(note))}</li>" for note in notes) + "</ul>")
     parts += [f"<p><strong>{escape(line)}</strong></p>" for line in cells.answer_lines(report, None)]
     # The classes stop MathJax from taking a name with dollar signs for a formula.

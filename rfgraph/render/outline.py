@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rfgraph.render.cells import shown_rows
-from rfgraph.rows import Row
+from rfgraph.report.rows import Row
 
 if TYPE_CHECKING:
-    from rfgraph.report import Input, Report
+    from rfgraph.report.core import Analysis, Input
 
 
 @dataclass(eq=False, repr=False)
@@ -20,7 +20,7 @@ class Outline:
     depths: list[int]  # the most windows and other widenings on a path to it
 
     @classmethod
-    def of(cls, report: Report, source: Input, everything: bool) -> Outline:
+    def of(cls, report: Analysis, source: Input, everything: bool) -> Outline:
         by_key = report.rows[source.name]
         rows = [by_key[source.key], *(row for row in shown_rows(report, source, everything) if row.key != source.key)]
         places = {row.key: place for place, row in enumerate(rows)}

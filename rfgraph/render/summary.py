@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from rfgraph.comparison import Summary
 from rfgraph.errors import RFGraphError
-from rfgraph.render import Options, json_text
+from rfgraph.graph.text import dims, per_axis, printable
 from rfgraph.render.cells import stride_text, time_text
 from rfgraph.render.delimited import csv_rows, markdown_table
+from rfgraph.render.formats import json_text
 from rfgraph.render.grid import grid
-from rfgraph.text import dims, per_axis, printable
+from rfgraph.render.options import Options
+from rfgraph.report.summary import Summary
 
 _TEXT_COLUMNS = ("model", "note")
 

@@ -8,12 +8,12 @@ from math import ceil, floor, log10
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rfgraph.render import Options
+from rfgraph.graph.text import axis_names, printable
+from rfgraph.render.options import Options
 from rfgraph.render.outline import Outline
-from rfgraph.text import axis_names, printable
 
 if TYPE_CHECKING:
-    from rfgraph.report import Input, Report
+    from rfgraph.report.core import Analysis, Input
 
 # Told apart with any kind of colour blindness. The page overrides them by class, for its dark theme.
 _WIDEST, _NARROWEST, _FIELD, _INK, _FAINT = "#0b6bcb", "#c2570c", "#7b4fc9", "#4b5563", "#e5e7eb"
@@ -22,14 +22,14 @@ _LEFT, _RIGHT, _BOTTOM = 52, 14, 34
 _INPUT_IN_VIEW = 3  # an input up to this many times the widest field is drawn to scale
 
 
-def chart(report: Report, options: Options) -> str:
+def chart(report: Analysis, options: Options) -> str:
     source = report.input()
     return Chart(report, source, Outline.of(report, source, options.all), 720, 380, titled=True).svg() + "\n"
 
 
 @dataclass(eq=False, repr=False)
 class Chart:
-    report: Report
+    report: Analysis
     source: Input
     outline: Outline
     width: int

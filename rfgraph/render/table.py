@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rfgraph.render import Options, cells
+from rfgraph.graph.text import printable
+from rfgraph.render import cells
 from rfgraph.render.grid import GUTTER, grid, widths_of, wrapped
-from rfgraph.rows import Row
-from rfgraph.text import printable
+from rfgraph.render.options import Options
+from rfgraph.report.findings import findings
+from rfgraph.report.rows import Row
 
 if TYPE_CHECKING:
-    from rfgraph.report import Report
+    from rfgraph.report.core import Analysis
 
 _SHORT_OP = 8
 _NARROWEST_NAME = 18
 _WIDEST_NAME = 120  # a longer one gets a line to itself, so that it does not push every row's figures away
 
 
-def table(report: Report, options: Options) -> str:
+def table(report: Analysis, options: Options) -> str:
     def bold(text: str) -> str:
         return f"\x1b[1m{text}\x1b[0m" if options.colour else text
 
@@ -32,13 +34,13 @@ def table(report: Report, options: Options) -> str:
             *body,
             "",
         ]
-    if report.findings:
-        lines += [*(wrapped(f"- {printable(finding.message)}", options.width) for finding in report.findings), ""]
+    if found := findings(report):
+        lines += [*(wrapped(f"- {printable(finding.message)}", options.width) for finding in found), ""]
     lines += [bold(wrapped(line, options.width)) for line in cells.answer_lines(report, options.rate)]
     return "\n".join(lines).rstrip() + "\n"
 
 
-def _layer_lines(report: Report, rows: list[Row], options: Options) -> list[str]:
+def _layer_lines(report: Analysis, rows: list[Row], options: Options) -> list[str]:
     """Where the terminal is too narrow, the operators give way first, then the names; figures never do."""
     columns = cells.columns(report, rows, options.all, options.rate)
     widths = widths_of(columns)

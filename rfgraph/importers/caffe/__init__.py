@@ -5,19 +5,19 @@ from functools import partial
 
 from rfgraph import limits
 from rfgraph.errors import RFGraphError
-from rfgraph.graph.builder import Builder, Site
 from rfgraph.graph.steps import Status
 from rfgraph.graph.value import MISSING, Value
 from rfgraph.importers.caffe import inputs, layers, prototxt, windows  # noqa: F401  (layers and windows register rules)
 from rfgraph.importers.caffe.net import Definition, definitions, kind_of
 from rfgraph.importers.caffe.rules import RULES, Call
 from rfgraph.importers.model import Declared
+from rfgraph.ops.builder import Builder, Site
 
 _LABEL = Value((), doubt=Status.DYNAMIC)  # a data layer's later top: no input's field, and of no known shape
 
 
 class CaffeModel:
-    takes_tokens = False
+    fixes_size = takes_tokens = False
 
     def __init__(self, text: str, phase: str) -> None:
         try:

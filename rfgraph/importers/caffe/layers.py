@@ -5,14 +5,14 @@ from itertools import pairwise
 from math import prod
 
 from rfgraph.errors import MisfitError
-from rfgraph.graph import upstream
-from rfgraph.graph.builder import Results
+from rfgraph.graph.layers import upstream
 from rfgraph.graph.outputs import Output, combine, concatenate, data_driven, normalised
 from rfgraph.graph.steps import Transposed, Window
+from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
-from rfgraph.graph.windows import require_rank, resampled
 from rfgraph.importers.caffe.rules import Call, rule
-from rfgraph.text import dims
+from rfgraph.ops.builder import Results
+from rfgraph.ops.windows import require_rank, resampled
 
 
 @rule("""

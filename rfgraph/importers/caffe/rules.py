@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rfgraph.errors import RFGraphError
-from rfgraph.graph.builder import Builder, Results
 from rfgraph.graph.value import Value
 from rfgraph.importers.caffe.net import Definition, kind_of
+from rfgraph.ops.builder import Builder, Results
 
 
 @dataclass(slots=True, eq=False, repr=False)

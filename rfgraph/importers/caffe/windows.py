@@ -5,14 +5,15 @@ from functools import partial
 from math import prod
 
 from rfgraph.errors import MisfitError, RFGraphError
-from rfgraph.graph import Geometry, windows
-from rfgraph.graph.builder import Results
+from rfgraph.graph.layers import Geometry
 from rfgraph.graph.outputs import Output, data_driven
 from rfgraph.graph.steps import Shape
+from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
 from rfgraph.importers.caffe.prototxt import Block
 from rfgraph.importers.caffe.rules import Call, rule
-from rfgraph.text import dims
+from rfgraph.ops import windows
+from rfgraph.ops.builder import Results
 
 _TEMPORAL = {"kernel_size": "kernel_depth", "stride": "temporal_stride", "pad": "temporal_pad"}
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from rfgraph import limits
 from rfgraph.errors import RFGraphError
-from rfgraph.graph.builder import Results, Site
 from rfgraph.graph.constant import Array, Constant
 from rfgraph.graph.outputs import Result
 from rfgraph.graph.value import Value
 from rfgraph.importers.onnx.schema import Proto, as_text, pb
+from rfgraph.ops.builder import Results, Site
 
 if TYPE_CHECKING:
     from rfgraph.importers.onnx.walk import Scope

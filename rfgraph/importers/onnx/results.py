@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from rfgraph.graph.builder import Results
 from rfgraph.graph.constant import Array, UnavailableError
 from rfgraph.graph.outputs import Output, Result
 from rfgraph.graph.steps import Shape
 from rfgraph.graph.value import MISSING, Value, derive
 from rfgraph.importers.onnx.node import Node, Rule
 from rfgraph.importers.onnx.ops import constants, data_driven, elementwise, indexing, movement, reductions
+from rfgraph.ops.builder import Results
 
 # The reference implementation is slow Python, so it only gets small tensors and operators whose work their size bounds.
 _EVALUATED = {family.__name__ for family in (constants, data_driven, elementwise, indexing, movement, reductions)}

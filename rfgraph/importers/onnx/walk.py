@@ -9,7 +9,6 @@ from functools import cached_property, partial
 
 from rfgraph import limits
 from rfgraph.errors import RFGraphError
-from rfgraph.graph.builder import Builder, Results, Site
 from rfgraph.graph.steps import Shape
 from rfgraph.graph.value import Value
 from rfgraph.importers.model import Declared
@@ -19,11 +18,14 @@ from rfgraph.importers.onnx.order import in_order, names_read
 from rfgraph.importers.onnx.results import apply_rule
 from rfgraph.importers.onnx.schema import Proto, as_text, pb
 from rfgraph.importers.onnx.tensors import Store
+from rfgraph.ops.builder import Builder, Results, Site
 
 _WITH_SUBGRAPHS = frozenset(("If", "Loop", "Scan", "SequenceMap"))
 
 
 class OnnxModel:
+    fixes_size = True
+
     def __init__(self, proto: Proto, store: Store) -> None:
         graph = proto.graph
         if not graph.node:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from rfgraph.graph.builder import Results
 from rfgraph.graph.outputs import Output, combine, concatenate
 from rfgraph.graph.steps import Slice, Status
 from rfgraph.graph.value import Value
-from rfgraph.graph.windows import require_rank
 from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
+from rfgraph.ops.builder import Results
+from rfgraph.ops.windows import require_rank
 
 Band = tuple[int | None, int | None]  # how many keys a query sees before and after its own; None is all
 

@@ -5,10 +5,10 @@ from math import ceil, prod
 import numpy as np
 
 from rfgraph.errors import RFGraphError
-from rfgraph.graph.builder import Results
 from rfgraph.graph.constant import Constant
 from rfgraph.graph.value import Value, derive
 from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
+from rfgraph.ops.builder import Results
 
 
 @rule("Constant")

@@ -5,13 +5,13 @@ from itertools import islice
 
 import numpy as np
 
-from rfgraph.graph import Layer
-from rfgraph.graph.builder import Results
 from rfgraph.graph.constant import UnavailableError
+from rfgraph.graph.layers import Layer
 from rfgraph.graph.outputs import Output, Result, concatenate, data_driven
 from rfgraph.graph.steps import Slice, Status
 from rfgraph.graph.value import MISSING, Value
 from rfgraph.importers.onnx.node import Node, rule
+from rfgraph.ops.builder import Results
 
 _UNROLLED_NODES = 20_000  # a loop that would expand to more is not followed pass by pass
 

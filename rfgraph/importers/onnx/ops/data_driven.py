@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rfgraph.graph.builder import Results
 from rfgraph.graph.outputs import Output, data_driven
 from rfgraph.graph.steps import Status
 from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
+from rfgraph.ops.builder import Results
 
 
 @rule("NonMaxSuppression ImageDecoder StringNormalizer StringSplit TfIdfVectorizer Unique")

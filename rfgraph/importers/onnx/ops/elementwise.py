@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from rfgraph.graph.builder import Results
 from rfgraph.graph.constant import Array
 from rfgraph.graph.outputs import Output, combine, normalised
 from rfgraph.graph.steps import Status
 from rfgraph.graph.value import Value
 from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
 from rfgraph.importers.onnx.tensors import DTYPES
+from rfgraph.ops.builder import Results
 
 
 def _divide(a: Array, b: Array) -> Any:

@@ -7,13 +7,13 @@ import numpy as np
 
 from rfgraph import limits
 from rfgraph.errors import MisfitError
-from rfgraph.graph.builder import Results
 from rfgraph.graph.constant import Array
 from rfgraph.graph.outputs import Output, combine, data_driven
 from rfgraph.graph.steps import NO_CELL, Cells, Shape, Status, Take
 from rfgraph.graph.value import Value, derive
-from rfgraph.graph.windows import resampled
 from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
+from rfgraph.ops.builder import Results
+from rfgraph.ops.windows import resampled
 
 
 def _cells(indices: Array, lengths: int | Shape) -> Cells:

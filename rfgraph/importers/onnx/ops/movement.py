@@ -3,12 +3,12 @@
 from math import prod
 
 from rfgraph.errors import MisfitError, RFGraphError
-from rfgraph.graph.builder import Results
 from rfgraph.graph.outputs import concatenate
+from rfgraph.graph.text import dims
 from rfgraph.graph.value import common_shape
-from rfgraph.graph.windows import require_rank, resampled
 from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
-from rfgraph.text import dims
+from rfgraph.ops.builder import Results
+from rfgraph.ops.windows import require_rank, resampled
 
 
 @rule("Reshape")

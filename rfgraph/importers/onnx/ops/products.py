@@ -4,13 +4,13 @@ import re
 from string import ascii_letters
 
 from rfgraph.errors import MisfitError, RFGraphError
-from rfgraph.graph.builder import Results
 from rfgraph.graph.outputs import Output, combine
 from rfgraph.graph.steps import Status
+from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
 from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
 from rfgraph.importers.onnx.ops.masked_attention import masked_attention
-from rfgraph.text import dims
+from rfgraph.ops.builder import Results
 
 
 def _product(node: Node, a: Value, b: Value) -> list[Value]:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from rfgraph.errors import MisfitError
-from rfgraph.graph.builder import Results
 from rfgraph.graph.outputs import Output, combine, normalised
+from rfgraph.graph.text import dims
 from rfgraph.graph.value import derive
-from rfgraph.graph.windows import across_channels
 from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
-from rfgraph.text import dims
+from rfgraph.ops.builder import Results
+from rfgraph.ops.windows import across_channels
 
 _FOLDS: dict[str, Callable[..., Any]] = {
     "ReduceProd": np.prod,

@@ -6,12 +6,12 @@ from math import floor
 import numpy as np
 
 from rfgraph.errors import MisfitError, RFGraphError
-from rfgraph.graph import windows
-from rfgraph.graph.builder import Results
+from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
-from rfgraph.graph.windows import Grid
 from rfgraph.importers.onnx.node import Node, rule
-from rfgraph.text import dims
+from rfgraph.ops import windows
+from rfgraph.ops.builder import Results
+from rfgraph.ops.windows import Grid
 
 _HALF = Fraction(1, 2)
 _LOBES = {"nearest": 0, "linear": 1, "bilinear": 1, "cubic": 2}

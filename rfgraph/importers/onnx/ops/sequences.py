@@ -1,11 +1,11 @@
 """Sequences and optionals, which the importer keeps as Python lists of tensors."""
 
 from rfgraph import limits
-from rfgraph.graph.builder import Results
 from rfgraph.graph.constant import UnavailableError
 from rfgraph.graph.outputs import concatenate
 from rfgraph.graph.value import Value
 from rfgraph.importers.onnx.node import Node, rule
+from rfgraph.ops.builder import Results
 
 
 def sequence(items: list[Value]) -> Value:

@@ -1,11 +1,12 @@
 """Operators that run along time: recurrent layers and Fourier transforms."""
 
 from rfgraph.errors import MisfitError
-from rfgraph.graph import Geometry, windows
-from rfgraph.graph.builder import Results
+from rfgraph.graph.layers import Geometry
 from rfgraph.graph.outputs import Output
+from rfgraph.graph.text import dims
 from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
-from rfgraph.text import dims
+from rfgraph.ops import windows
+from rfgraph.ops.builder import Results
 
 
 @rule("RNN GRU LSTM")

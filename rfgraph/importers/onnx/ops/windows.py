@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from math import prod
 
 from rfgraph.errors import MisfitError, RFGraphError
-from rfgraph.graph import Geometry, windows
-from rfgraph.graph.builder import Results
+from rfgraph.graph.layers import Geometry
 from rfgraph.graph.outputs import Output
 from rfgraph.graph.steps import Fold
+from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
 from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
-from rfgraph.text import dims
+from rfgraph.ops import windows
+from rfgraph.ops.builder import Results
 
 NCHWC = "com.microsoft.nchwc"
 

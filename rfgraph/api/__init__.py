@@ -1,0 +1,1 @@
+"""The functions that `rfgraph` exports. They put together the packages below."""

@@ -1,0 +1,102 @@
+"""`analyze`, and the report that it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from rfgraph.graph.shapes import InputShapes, ShapeLike
+from rfgraph.ops.assume import Assumption
+from rfgraph.render import answers  # noqa: F401  (makes answers printable)
+from rfgraph.render import tiling as _tiling_text  # noqa: F401
+from rfgraph.render.formats import render
+from rfgraph.render.options import Options
+from rfgraph.render.saving import format_for, write_file
+from rfgraph.report.analysis import analyse
+from rfgraph.report.core import Analysis
+from rfgraph.report.document import document
+from rfgraph.report.explain import Explanation, explain
+from rfgraph.report.findings import Finding, findings
+from rfgraph.report.regions import Affected, Index, Region, affected, region
+from rfgraph.report.tiling import Tiling, tiling
+
+if TYPE_CHECKING:
+    from rfgraph.graph.layers import Graph
+    from rfgraph.importers import ModelLike
+
+
+def analyze(
+    model: ModelLike | Graph,
+    input_shape: InputShapes | None = None,
+    source: str | None = None,
+    *,
+    target: str | None = None,
+    size: ShapeLike | None = None,
+    phase: str = "test",
+    assume: Mapping[str, Assumption] | None = None,
+    axes: Sequence[int] | None = None,
+    time_axis: int | None = None,
+) -> Report:
+    """The receptive field of every layer.
+
+    model: a path, an `onnx.ModelProto`, or a graph from `load` or `from_layers`.
+    input_shape: a whole shape, or a dict of them by input name. `size` sets only the spatial axes.
+    source: measure from this layer, which becomes the only input. `target`: stop at this layer.
+    phase: which layers of a Caffe net to use, "test" or "train".
+    assume: by operator or layer name, "pointwise", "global" or (kernel, stride, pad), in place of a rule.
+    axes: the first input's spatial dimensions, in place of those inferred. `time_axis`: the one that is time.
+    """
+    found = analyse(
+        model, input_shape, source, target=target, size=size, phase=phase, assume=assume, axes=axes, time_axis=time_axis
+    )
+    return Report(*(getattr(found, each.name) for each in fields(found)))
+
+
+class Report(Analysis):
+    """Every layer's receptive field. It prints as a table, and `report[name]` is one layer's `Row`.
+
+    Where a method takes `input`, the default is the first input with spatial axes that the layer depends on.
+    """
+
+    def __repr__(self) -> str:
+        return self.render()
+
+    def _repr_html_(self) -> str:
+        from rfgraph.render.notebook import notebook_table
+
+        return notebook_table(self)
+
+    def region(self, layer: str, unit: Index, input: str | None = None) -> Region:
+        """The input box that a unit depends on. `unit` is a full index or its spatial part, and may hold slices."""
+        return region(self, self.row(layer, input), unit)
+
+    def affected(self, layer: str, point: Index, input: str | None = None) -> Affected:
+        """The units of a layer whose region meets an input point, or a box given as slices or (first, last) pairs."""
+        return affected(self, self.row(layer, input), point)
+
+    def tiling(self, tile: int | Sequence[int] | None = None, input: str | None = None) -> Tiling:
+        """How to run the model in pieces, with the same result as in one go. `tile` is the size of a piece."""
+        return tiling(self, self.input(input), tile)
+
+    def explain(self, layer: str | None = None, input: str | None = None) -> Explanation:
+        """The widest and narrowest path to a layer; by default to the last local one before the first output."""
+        return explain(self, layer, input)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return findings(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--format json` prints."""
+        return document(self)
+
+    def render(self, format: str = "table", **options: Any) -> str:
+        """As table, json, csv, markdown, html, svg or dot. The options are those of `render.options.Options`."""
+        return render(self, format, Options(**options))
+
+    def save(self, path: str | PathLike[str], format: str | None = None, **options: Any) -> None:
+        """Write a file, whole or not at all. Its extension picks the format."""
+        write_file(path, self.render(format or format_for(path), **options), protected=[self.title])

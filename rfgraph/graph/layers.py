@@ -1,0 +1,110 @@
+"""The model as a networkx DAG: a node for each tensor that depends on an input, in the order they are computed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from rfgraph.errors import MisfitError
+from rfgraph.graph.steps import Resample, Shape, Status, Step, Window
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+
+    import networkx as nx
+
+    Graph = nx.DiGraph[str]
+
+
+class Geometry(NamedTuple):
+    """A window, per spatial axis. `pads` holds (before, after) pairs."""
+
+    kernel: Shape
+    stride: Shape
+    pads: tuple[tuple[int, int], ...]
+    dilation: Shape
+
+
+class Link(NamedTuple):
+    """How a layer reads one earlier tensor."""
+
+    source: str
+    steps: tuple[Step, ...]
+    piece: int  # which piece of a concatenation it is
+
+
+class Concat(NamedTuple):
+    axis: int
+    sizes: Shape
+    blank: bool  # every constant piece is plain filler, as padding is
+    wrapped: int | None  # where the other pieces are ends cut from the same map: the piece that is its interior
+
+
+@dataclass(slots=True, eq=False)
+class Layer:
+    """One tensor and the layer that computes it: the union of its links, or their concatenation."""
+
+    key: str  # unique, and the node's key in the graph
+    name: str
+    op: str
+    tensor: str
+    kind: str  # Input, Conv, Pool, Resample, Merge or Other
+    shape: Shape | None
+    order: int
+    links: tuple[Link, ...] = ()
+    concat: Concat | None = None
+    geometry: Geometry | None = None
+    status: Status = Status.EXACT
+    positional: tuple[int, ...] = ()  # dimensions along which it mixes in a constant that varies
+
+    @property
+    def windows(self) -> list[Window]:
+        return [step for link in self.links for step in link.steps if isinstance(step, Window) and step.slides]
+
+    @property
+    def resamplings(self) -> list[Resample]:
+        return [step for link in self.links for step in link.steps if isinstance(step, Resample)]
+
+    def with_lengths(self, dims: Sequence[int], lengths: Sequence[int]) -> Shape:
+        changed = dict(zip(dims, lengths))
+        return tuple(changed.get(dim, length) for dim, length in enumerate(self.shape or ()))
+
+
+@dataclass(eq=False)
+class Facts:
+    """What holds for the graph as a whole; `graph.graph["facts"]`."""
+
+    title: str
+    inputs: list[str]
+    outputs: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    misfits: list[tuple[str, MisfitError]] = field(default_factory=list)  # layers that do not fit this size
+    walked: int = 0  # layers that the importer went through, constant ones too
+    assumed: set[str] = field(default_factory=set)  # inputs whose size rfgraph chose
+    resizable: set[str] = field(default_factory=set)  # inputs that the file leaves free in size
+    rebuild: Callable[[Mapping[str, Shape | None]], Graph] | None = None  # with these tensors given other shapes
+    at_declared_size: Callable[[], Graph] | None = None  # set if a size that the file fixes was overridden
+
+
+def facts_of(graph: Graph) -> Facts:
+    facts: Facts = graph.graph["facts"]
+    return facts
+
+
+def layers_of(graph: Graph) -> dict[str, Layer]:
+    return dict(graph.nodes(data="layer"))  # type: ignore[arg-type]
+
+
+def upstream(layers: Mapping[str, Layer], keys: list[str]) -> dict[str, Layer]:
+    """These layers and all that they read, in order."""
+    wanted = set(keys)
+    for layer in reversed(list(layers.values())):
+        if layer.key in wanted:
+            wanted.update(link.source for link in layer.links)
+    return {key: layer for key, layer in layers.items() if key in wanted}
+
+
+def rebuilt(graph: Graph, shapes: Mapping[str, Shape | None]) -> Graph:
+    """The same model with these tensors given other shapes; None asks for one to be found."""
+    rebuild = facts_of(graph).rebuild
+    return rebuild(shapes) if shapes and rebuild else graph

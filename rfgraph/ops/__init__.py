@@ -1,0 +1,1 @@
+"""What operators mean, free of any file format."""

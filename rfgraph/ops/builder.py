@@ -1,0 +1,220 @@
+"""Collects an importer's layers into the graph, and deals with those that have no rule or do not fit."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import TYPE_CHECKING
+
+import networkx as nx
+
+from rfgraph import limits
+from rfgraph.errors import MisfitError, RFGraphError, no_such
+from rfgraph.graph.constant import Budget, UnavailableError
+from rfgraph.graph.layers import Concat, Facts, Layer, Link
+from rfgraph.graph.outputs import Output, Result
+from rfgraph.graph.steps import Shape, Slice, Status
+from rfgraph.graph.text import dims
+from rfgraph.graph.value import MISSING, Value
+from rfgraph.ops.assume import Assumption, assumed_output
+
+if TYPE_CHECKING:
+    from rfgraph.graph.layers import Graph
+
+Results = Result | Sequence[Result]
+
+# What indexing and arithmetic raise when a file gives a layer the wrong number or kind of operands or attributes.
+_MALFORMED = (IndexError, KeyError, ValueError, TypeError, ZeroDivisionError, OverflowError)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Site:
+    """A layer as the file states it."""
+
+    name: str
+    op: str
+    tensors: Sequence[str]  # its outputs; an empty name is one that is left out
+    operands: Sequence[Value]
+    family: str = ""  # a wider name for `op`, as Python is for the class of a Python layer
+    tolerant: bool = False  # its rule copes with operands of unknown shape
+    declared: Callable[[str], Shape | None] | None = None  # the shape that the file gives an output
+
+
+@dataclass(eq=False, repr=False)
+class Builder:
+    title: str
+    shapes: Mapping[str, Shape]  # by key: the inputs' shapes, and those that replace a layer's own
+    assumptions: Mapping[str, Assumption]
+    layers: dict[str, Layer] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    misfits: list[tuple[str, MisfitError]] = field(default_factory=list)  # by layer name
+    budget: Budget = field(default_factory=Budget)
+    replaced: set[str] = field(default_factory=set)  # layers given a shape, and all that read them
+    count: int = 0  # layers seen, constant ones too
+    _repeats: Counter[str] = field(default_factory=Counter)
+    _unruled: dict[str, list[str]] = field(default_factory=dict)
+    _seen: set[str] = field(default_factory=set)
+    _stranded: list[str] = field(default_factory=list)  # what the misfits read
+
+    def input(self, name: str, op: str = "Input") -> Value:
+        shape = self.shapes[name]
+        self.layers[name] = Layer(name, name, op, name, "Input", shape, len(self.layers))
+        return Value(shape, name)
+
+    def layer(self, site: Site, rule: Callable[[], Results] | None) -> list[Value]:
+        """Add a layer, and return its outputs."""
+        self.count += 1
+        limits.require(self.count, limits.NODES, "the number of layers")
+        try:
+            results = self._results(site, rule)
+            if isinstance(results, Value | Output):
+                results = [results]
+            if len(results) < len(site.tensors) and any(site.tensors[len(results) :]):
+                raise RFGraphError(f"it names {len(site.tensors)} outputs but has {len(results)}")
+            return [
+                self.emit(site, tensor, result) if tensor else MISSING for tensor, result in zip(site.tensors, results)
+            ]
+        except MisfitError as error:
+            self.misfits.append((site.name, error))
+            self._stranded += [operand.key for operand in site.operands if operand.key is not None]
+            return [MISSING] * len(site.tensors)
+        except RFGraphError as error:
+            placed = str(error).startswith("layer '")
+            raise error if placed else type(error)(f"layer '{site.name}' ({site.op}): {error}") from None
+        except _MALFORMED as error:
+            raise RFGraphError(f"layer '{site.name}' ({site.op}) has malformed inputs or attributes: {error}") from None
+
+    def _results(self, site: Site, rule: Callable[[], Results] | None) -> Results:
+        doubts = [operand.doubt for operand in site.operands if operand.doubt is not None]
+        if doubts and any(operand is MISSING for operand in site.operands):
+            return [MISSING] * len(site.tensors)
+        assumption = None
+        if self.assumptions:
+            names = site.name, site.op, site.family or site.op
+            self._seen.update(names)
+            assumption = next((self.assumptions[name] for name in names if name in self.assumptions), None)
+        if rule is None and assumption is None:
+            return self._without_rule(site)
+        if doubts and not (site.tolerant and assumption is None):
+            return self._unsized(site, max(doubts))
+        if assumption is not None or rule is None:
+            declared = site.declared or (lambda _: None)
+            return [assumed_output(assumption or "", site.operands, declared(tensor)) for tensor in site.tensors]
+        try:
+            return rule()
+        except UnavailableError as error:
+            if error.args:
+                self.warnings.append(f"layer '{site.name}' ({site.op}) needs {error}; it and later layers are unknown")
+            return self._unsized(site, Status.UNKNOWN if error.args else Status.DYNAMIC)
+
+    def _without_rule(self, site: Site) -> Results:
+        if site.declared is not None and all(operand.key is None for operand in site.operands):
+            # A custom weight decoder, say: only the shape of its output matters.
+            shapes = [shape for tensor in site.tensors if (shape := site.declared(tensor)) is not None]
+            if len(shapes) == len(site.tensors):
+                return [Value(shape) for shape in shapes]
+        self._unruled.setdefault(site.op, []).append(site.name)
+        return self._unsized(site, Status.UNKNOWN)
+
+    def _unsized(self, site: Site, status: Status) -> Results:
+        operands = [item for operand in site.operands for item in operand.items or [operand]]
+        return [Output(None, operands, status=status)] * len(site.tensors)
+
+    def emit(self, site: Site, tensor: str, result: Result) -> Value:
+        """Make a node of a result, unless it depends on no input."""
+        if isinstance(result, Value):
+            if result.key is None or result.items is not None:
+                _check_shape(result.shape)
+                return result
+            result = Output(None if result.doubt else result.shape, [result], status=result.doubt or Status.EXACT)
+        shape = result.shape
+        if shape is not None:
+            _check_shape(shape)
+        links = tuple([Link(part.key, part.steps, at) for at, part in enumerate(result.parts) if part.key is not None])
+        if not links or (shape is not None and 0 in shape):
+            doubt = result.status if shape is None else None
+            return Value(shape or (), constant=result.constant, uniform=result.uniform, doubt=doubt)
+        key = self._new_key(site.name, tensor)
+        if key in self.shapes or (self.replaced and any(link.source in self.replaced for link in links)):
+            self.replaced.add(key)
+        shape = self.shapes.get(key, shape)
+        kind = "Merge" if result.kind == "Other" and len({link.source for link in links}) > 1 else result.kind
+        concat = result.concat and result.concat._replace(wrapped=self._interior_piece(links, result.concat))
+        self.layers[key] = Layer(
+            key, site.name, site.op, tensor, kind, shape, len(self.layers),
+            links, concat, result.geometry, result.status, result.positional,
+        )  # fmt: skip
+        return Value(shape or (), key, doubt=result.status if shape is None else None)
+
+    def _new_key(self, name: str, tensor: str) -> str:
+        key = name if name not in self.layers else tensor
+        while key in self.layers:
+            self._repeats[name] += 1
+            key = f"{name}#{self._repeats[name] + 1}"
+        return key
+
+    def _interior_piece(self, links: tuple[Link, ...], concat: Concat) -> int | None:
+        """In a roll or in circular padding all pieces are runs of one map, and the longest is its interior."""
+        origins = set()
+        for link in links:
+            origin, steps = link.source, link.steps
+            while not steps and len(self.layers[origin].links) == 1 and self._only_cuts(origin, concat.axis):
+                origin = self.layers[origin].links[0].source
+            origins.add(origin)
+            if steps or len(origins) > 1:
+                return None
+        if len(links) < 2:
+            return None
+        middle = (len(concat.sizes) - 1) / 2
+        longest = max(links, key=lambda link: (concat.sizes[link.piece], -abs(link.piece - middle))).piece
+        # Two equal pieces are a repetition or a swap of halves, in which neither is a mere border.
+        return longest if len(links) > 2 or 2 * concat.sizes[longest] > sum(concat.sizes) else None
+
+    def _only_cuts(self, key: str, axis: int) -> bool:
+        steps = self.layers[key].links[0].steps
+        return bool(steps) and all(
+            isinstance(step, Slice) and (step.axis, step.kernel, abs(step.stride)) == (axis, 1, 1) for step in steps
+        )
+
+    def finish(self, outputs: Sequence[Value]) -> Graph:
+        for name in self.assumptions:
+            if name not in self._seen and not self.misfits:
+                raise no_such("operator or layer", name, sorted(self._seen))
+        for op, names in self._unruled.items():
+            where = f"layer '{names[0]}'" + (f" and {len(names) - 1} more" if len(names) > 1 else "")
+            self.warnings.append(
+                f"no rule for operator {op} ({where}); it and later layers are unknown. If you know what it does, "
+                f"pass --assume {op}=pointwise, {op}=global or {op}=KERNEL,STRIDE,PAD"
+            )
+        for name, error in self.misfits[:3]:
+            self.warnings.append(f"layer '{name}' does not fit this input: {error}. It and later layers are left out")
+        graph: Graph = nx.DiGraph()
+        graph.add_nodes_from((key, _attributes(layer)) for key, layer in self.layers.items())
+        graph.add_edges_from((link.source, key) for key, layer in self.layers.items() for link in layer.links)
+        keys = [item.key for output in outputs for item in output.items or [output] if item.key is not None]
+        graph.graph["facts"] = Facts(
+            self.title,
+            [key for key, layer in self.layers.items() if layer.kind == "Input"],
+            list(dict.fromkeys(keys + self._stranded)),
+            self.warnings,
+            self.misfits,
+            self.count,
+        )
+        return graph
+
+
+def _check_shape(shape: Shape) -> None:
+    if len(shape) > limits.RANK or prod(shape) > limits.ELEMENTS or min(shape, default=0) < 0:
+        limits.require(len(shape), limits.RANK, "a tensor's number of dimensions")
+        limits.require(prod(shape), limits.ELEMENTS, f"the size of a {dims(shape)} tensor")
+        raise MisfitError(f"its output would have the shape {dims(shape)}")
+
+
+def _attributes(layer: Layer) -> dict[str, object]:
+    attributes: dict[str, object] = {
+        "layer": layer, "name": layer.name, "op": layer.op, "kind": layer.kind,
+        "tensor": layer.tensor, "shape": layer.shape,
+    }  # fmt: skip
+    return attributes if layer.geometry is None else attributes | layer.geometry._asdict()

@@ -1,1 +1,0 @@
-"""What people want the field for: regions, tiling, explanations, findings and checks."""

@@ -1,0 +1,110 @@
+"""The result of an analysis."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from rfgraph.engine.fields import Fields
+from rfgraph.engine.reach import Reaches
+from rfgraph.errors import RFGraphError, no_such
+from rfgraph.graph.layers import Layer, facts_of, layers_of
+from rfgraph.graph.text import dims
+from rfgraph.report.names import Names
+from rfgraph.report.rows import Row
+
+if TYPE_CHECKING:
+    from rfgraph.graph.layers import Graph
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    name: str
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]
+    assumed: bool  # the file gave no size, so rfgraph chose this one
+    fields: Fields = field(repr=False)
+    time_axis: int | None = None  # one of `axes`; None if there is none, or it is not known which
+
+    @property
+    def key(self) -> str:
+        return self.fields.root.key
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        return tuple(self.shape[axis] for axis in self.axes)
+
+
+@dataclass(eq=False, repr=False)
+class Analysis:
+    """Every layer's row. Where a method takes `input`, the default is the first one with spatial axes."""
+
+    graph: Graph
+    nodes: dict[str, Layer]
+    inputs: list[Input]
+    rows: dict[str, dict[str, Row]]  # by input name, then by key
+    output_keys: list[str]
+    measured_from_layer: bool
+
+    def __post_init__(self) -> None:
+        graph, nodes, inputs, rows = self.graph, self.nodes, self.inputs, self.rows
+        self.title = facts_of(graph).title
+        self.names = Names(layers_of(graph))
+        self.outputs = [nodes[key].tensor for key in self.output_keys]
+        self.layers = [
+            rows[each.name][key]
+            for key in nodes
+            for each in inputs
+            if key in rows[each.name] and (key != each.key or self.measured_from_layer)
+        ]
+        self.warnings = facts_of(graph).warnings + [
+            f"the file gives no size for '{each.name}', so {dims(each.shape)} was assumed; set one with --size"
+            for each in inputs
+            if each.assumed and each.axes
+        ]
+        self._real: dict[tuple[str, str], Reaches] = {}
+
+    def __getitem__(self, layer: str) -> Row:
+        return self.row(layer)
+
+    def __contains__(self, layer: str) -> bool:
+        try:
+            return bool(self.row(layer))
+        except RFGraphError:
+            return False
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.layers)
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def row(self, layer: str, input: str | None = None) -> Row:
+        """By layer name, else by tensor name, else by a short name from the table."""
+        key = self.names.find(layer).key
+        candidates = [self.input(input)] if input is not None else sorted(self.inputs, key=lambda each: not each.axes)
+        for each in candidates:
+            if key in self.rows[each.name]:
+                return self.rows[each.name][key]
+        raise RFGraphError(f"layer '{layer}' is not among those measured from '{candidates[0].name}'")
+
+    def input(self, name: str | None = None) -> Input:
+        if name is None:
+            return next((each for each in self.inputs if each.axes), self.inputs[0])
+        for each in self.inputs:
+            if each.name == name:
+                return each
+        raise no_such("input", name, self.rows)
+
+    @property
+    def misfits(self) -> list[str]:
+        """The layers that do not fit this input; none if the report stops short of the model's outputs."""
+        facts = facts_of(self.graph)
+        return [name for name, _ in facts.misfits] if self.output_keys == facts.outputs else []
+
+    def real_reaches(self, row: Row) -> Reaches:
+        """What each unit of a layer depends on, with the borders; the last layer asked for is remembered."""
+        if (row.input, row.key) not in self._real:
+            self._real = {(row.input, row.key): self.input(row.input).fields.real(self.nodes, row.key)}
+        return self._real[row.input, row.key]

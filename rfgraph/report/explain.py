@@ -1,0 +1,129 @@
+"""How a field comes about, path by path."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rfgraph.engine.paths import Route
+from rfgraph.errors import RFGraphError
+from rfgraph.report.answer import Answer
+from rfgraph.report.outcome import outcome_of, outcomes
+from rfgraph.report.rows import Row
+
+if TYPE_CHECKING:
+    from rfgraph.report.core import Analysis
+
+
+@dataclass(frozen=True)
+class PathStep:
+    layer: str
+    label: str  # its short name
+    op: str
+    kernel: int | None  # dilated
+    stride: int | None
+    spacing: float | None  # input positions between the units that it reads
+    adds: int
+    field: int  # of one of its units, along this path
+
+
+@dataclass(frozen=True)
+class AxisPaths:
+    axis: int
+    rf: int
+    widest: list[PathStep]
+    narrowest: list[PathStep]
+
+
+@dataclass(frozen=True)
+class Explanation(Answer):
+    layer: str
+    input: str
+    paths: int  # from the input to the layer, global ones left out; x * sigmoid(x) is one
+    axes: list[AxisPaths]
+    global_via: str | None
+    status: str
+
+
+def explain(report: Analysis, layer: str | None, input: str | None) -> Explanation:
+    if layer is None:
+        source = report.input(input)
+        asked = next((each.output for each in outcomes(report) if each.output.input == source.name), None)
+        asked = asked or report.rows[source.name][source.key]
+    else:
+        asked = report.row(layer, input)
+    row = outcome_of(report, asked).local
+    if row is None or row.rf is None:
+        raise RFGraphError(f"layer '{asked.name}' has no local path from '{asked.input}' to explain")
+    if layer is not None and row is not asked:
+        cause = f"is global via {asked.global_via}" if asked.global_via else f"is {asked.status}"
+        raise RFGraphError(
+            f"layer '{asked.name}' {cause}; the last layer with a local field is {report.names.short[row.key]}"
+        )
+    source = report.input(row.input)
+    axes = []
+    for at, trail in enumerate(source.fields.trails(row.key)):
+        if trail.reach is not None:
+            ends = zip((trail.widest, trail.narrowest), (row.path_max or (), row.path_min or ()))
+            widest, narrowest = (_steps(report, row, at, routes[0], end[at] or 1) for routes, end in ends)
+            axes.append(AxisPaths(source.axes[at], row.rf[at] or 1, widest, narrowest))
+    return Explanation(row.name, row.input, _count_paths(report, row), axes, row.global_via, row.status)
+
+
+def unwound(route: Route) -> list[Route]:
+    """A route's stages from the input on."""
+    stages = [route]
+    while stages[-1].previous is not None:
+        stages.append(stages[-1].previous)
+    return stages[::-1]
+
+
+def _steps(report: Analysis, row: Row, at: int, route: Route, total: int) -> list[PathStep]:
+    rows, source = report.rows[row.input], report.input(row.input)
+    steps: list[PathStep] = []
+    field = 1
+    for stage in unwound(route)[1:]:
+        layer, own = report.nodes[stage.layer], rows[stage.layer]
+        reached = min(round(stage.field), total, (own.rf and own.rf[at]) or total)
+        reached = total if stage is route else max(reached, 1)
+        if reached == field and layer.geometry is None and layer.kind != "Resample":
+            continue
+        kernel = stride = None
+        reach = source.fields.trails(stage.layer)[at].reach
+        window = next((step for step in layer.windows if reach and step.axis in reach.whole_dims), None)
+        if window is not None:
+            kernel, stride = window.extent, window.stride
+        read = next((rows[link.source].stride for link in layer.links if link.source in rows), None)
+        steps.append(
+            PathStep(
+                layer.name,
+                report.names.short[layer.key],
+                layer.op,
+                kernel,
+                stride,
+                read[at] if read else None,
+                reached - field,
+                reached,
+            )
+        )
+        field = reached
+    return steps
+
+
+def _count_paths(report: Analysis, row: Row) -> int:
+    source = report.input(row.input)
+    trace = source.fields.trace_of(row.key)
+    axis = next(axis for axis in source.axes if trace.states[row.key].trails[axis].reach)
+    ways = {row.key: 1}  # from each layer to the one asked about
+    for key in reversed(report.rows[row.input]):
+        if key in ways and key != source.key:
+            count, links = ways.pop(key), source.fields.layers[key].links
+            origins = {
+                trail.identity: link.source
+                for number, link in enumerate(links)
+                if link.source in trace.states and (key, number, axis) not in trace.cuts
+                if (trail := trace.states[link.source].trails[axis]).reach
+            }
+            for origin in origins.values():
+                ways[origin] = ways.get(origin, 0) + count
+    return ways[source.key]

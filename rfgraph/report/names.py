@@ -1,0 +1,81 @@
+"""Short forms of exporters' long layer names, and finding a layer by any form."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from rfgraph.errors import RFGraphError, no_such
+from rfgraph.graph.layers import Layer
+from rfgraph.graph.text import printable
+
+GAP = ".."  # stands for the middle of a name; unlike * or an ellipsis it is safe in every shell and console
+
+
+class Names:
+    def __init__(self, layers: Mapping[str, Layer]) -> None:
+        self._layers = layers
+
+    @cached_property
+    def _exact(self) -> dict[str, Layer]:
+        layers = self._layers.values()
+        return (
+            {layer.tensor: layer for layer in layers}
+            | {layer.name: layer for layer in reversed(list(layers))}
+            | {layer.key: layer for layer in layers if layer.key == layer.name or layer.key != layer.tensor}
+        )
+
+    @cached_property
+    def short(self) -> dict[str, str]:
+        """By key: "layer1.0/conv1" for "/layer1/layer1.0/conv1/Conv", wherever that is no other layer's name."""
+        chosen: dict[str, str] = {}
+        waiting = self._layers
+        for keeps_op in (False, True):
+            offers = {key: printable(_shortened(layer, keeps_op)) for key, layer in waiting.items()}
+            counts = Counter([*offers.values(), *chosen.values()])
+            chosen |= {
+                key: name
+                for key, name in offers.items()
+                if counts[name] == 1 and self._exact.get(name, waiting[key]) is waiting[key]
+            }
+            waiting = {key: layer for key, layer in waiting.items() if key not in chosen}
+        return chosen | {key: printable(key) for key in waiting}
+
+    def fitted(self, keys: Iterable[str], width: int) -> dict[str, str]:
+        """Short names with the middle left out to fit `width`, where the rest still tells them apart."""
+        names = {key: self.short[key] for key in keys}
+        waiting = [key for key, name in names.items() if len(name) > width]
+        room = width - len(GAP)
+        for head in dict.fromkeys((0, *range(room // 3, room - 1))):
+            if not waiting or room < 4:
+                break
+            counts = Counter((name[:head], name[head - room :]) for name in self.short.values() if len(name) >= room)
+            for key in waiting:
+                start, end = names[key][:head], names[key][head - room :]
+                if counts[start, end] == 1 and GAP not in start + "." and not end.startswith("."):
+                    names[key] = start + GAP + end
+            waiting = [key for key in waiting if len(names[key]) > width]
+        return names
+
+    def find(self, name: str) -> Layer:
+        if name in self._exact:
+            return self._exact[name]
+        start, gap, end = name.partition(GAP)
+        matches = [key for key, short in self.short.items() if short == name] or [
+            key
+            for key, short in self.short.items()
+            if gap and short.startswith(start) and short.endswith(end) and len(short) >= len(start + end)
+        ]
+        if len(matches) > 1:
+            raise RFGraphError(f"'{name}' could be {len(matches)} layers, such as {self.short[matches[0]]}")
+        if not matches:
+            raise no_such("layer", name, self._layers if name.startswith("/") else self.short.values())
+        return self._layers[matches[0]]
+
+
+def _shortened(layer: Layer, keeps_op: bool) -> str:
+    parts = [part for part in layer.key.split("/") if part]
+    if len(parts) > 1 and parts[-1] == layer.op and not keeps_op:
+        parts.pop()
+    kept = [part for part, following in zip(parts, [*parts[1:], ""]) if not following.startswith(part + ".")]
+    name = "/".join(kept) or layer.key
+    return layer.key if name.startswith("-") else name

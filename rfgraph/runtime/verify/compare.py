@@ -1,0 +1,216 @@
+"""Holds a report against what was measured."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import ceil
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rfgraph.engine.reach import Reaches
+from rfgraph.errors import RFGraphError
+from rfgraph.graph.layers import facts_of, layers_of
+from rfgraph.graph.text import dims
+from rfgraph.report.regions import spatial_dims
+from rfgraph.report.rows import Row
+from rfgraph.runtime.verify.marks import Marked, Shape, spans
+from rfgraph.runtime.verify.measure import Measurement
+from rfgraph.runtime.verify.runtime import Array, UnmeasurableError
+
+if TYPE_CHECKING:
+    from rfgraph.report.core import Analysis, Input
+
+_LONGEST = 1 << 22  # marks are float32
+
+
+@dataclass(eq=False)
+class Comparison:
+    """Of the layers that depend on one input."""
+
+    report: Analysis
+    source: Input
+    measurement: Measurement
+    reanalyse: Callable[[Shape], Analysis]  # with this input at another shape
+    advance: Callable[[], object]  # called for each tensor
+    differences: list[str] = field(default_factory=list)
+    unmeasured: dict[str, str] = field(default_factory=dict)  # by key, the reason
+    regions: list[Row] = field(default_factory=list)  # those whose regions agree
+    settled: set[tuple[str, int]] = field(default_factory=set)  # (key, axis) whose rf is confirmed or refuted
+    within_input: set[tuple[str, int]] = field(default_factory=set)  # those whose field fits in the input as it is
+    doubts: dict[tuple[str, int], str] = field(default_factory=dict)  # differences, unless a longer input clears them
+
+    def run(self) -> None:
+        rows = [row for row in self.report.layers if row.input == self.source.name and row.key != self.source.key]
+        self.unmeasured = dict.fromkeys((row.key for row in rows), "it lies inside a function, a loop or a branch")
+        reaches = dict(self.source.fields.all_real(self.report.nodes))
+        for row, found in self._measured(self.report, rows, self.source.axes):
+            reason = self._compare_regions(row, found, reaches.get(row.key, {}))
+            if reason is not None:
+                self.unmeasured[row.key] = reason
+                continue
+            del self.unmeasured[row.key]
+            if isinstance(found, Marked):
+                for at, length in enumerate(self.source.size):
+                    self._compare_field(row, at, found.marks[3 * at : 3 * at + 3], length)
+        for at in range(len(self.source.axes)):
+            self._on_longer_input(at)
+        self.differences += [text for place, text in self.doubts.items() if place not in self.settled]
+        self.settled.update(self.doubts)
+        for row in self.regions:
+            if row.rf and row.status == "exact" and not self.has_field(row):
+                self.unmeasured[row.key] = "its regions agree, but no input that it accepts holds its whole rf"
+
+    def has_field(self, row: Row) -> bool:
+        return bool(row.rf) and all((row.key, axis) in self.settled for axis in self.source.axes)
+
+    def _measured(self, report: Analysis, rows: list[Row], axes: tuple[int, ...]) -> Iterator[tuple[Row, Marked | str]]:
+        layers = layers_of(report.graph)
+        shapes = {
+            layers[key].tensor: layers[key].shape or () for key in (*facts_of(report.graph).inputs, self.source.key)
+        }
+        uses = Counter(row.tensor for row in rows)
+        waiting = {row.tensor: row for row in rows if uses[row.tensor] == 1}
+        for name, outcome in self.measurement.run(shapes, layers[self.source.key].tensor, axes):
+            self.advance()
+            if (row := waiting.pop(name, None)) is not None:
+                known = (
+                    outcome
+                    if isinstance(outcome, Marked | UnmeasurableError)
+                    else Marked.blank(outcome.shape, 3 * len(axes))
+                )
+                yield row, known if isinstance(known, Marked) else str(known)
+            if not waiting:
+                break
+
+    def _compare_regions(self, row: Row, found: Marked | str, reaches: Reaches) -> str | None:
+        """Returns the reason, if they cannot be compared."""
+        if not row.is_known:
+            return f"its status is {row.status}"
+        if isinstance(found, str):
+            return found
+        if self.source.fields.trace_of(row.key) is not self.source.fields.joint and row.rf:
+            return "every path to it is global along one of the axes"
+        problem = self._region_problem(row, found, reaches)
+        if problem is None:
+            self.regions.append(row)
+        elif found.vague and (row.global_via or found.is_global) and found.shape == row.shape:
+            return "a map of one cell does not show whether a layer reads all of it"
+        else:
+            self.differences.append(f"{row.name}: {problem}")
+            self.settled.update((row.key, axis) for axis in self.source.axes)
+        return None
+
+    def _region_problem(self, row: Row, found: Marked, reaches: Reaches) -> str | None:
+        if found.shape != row.shape:
+            return f"shape {dims(row.shape or ())}, measured {dims(found.shape)}"
+        if found.is_global != bool(row.global_via) and (row.status == "exact" or found.is_global):
+            return f"global via {row.global_via}, measured as {'global' if found.is_global else 'local'}"
+        tables = {axis: reach.expanded(found.shape) for axis, reach in reaches.items()}
+        is_read = np.ones((), bool) if tables else np.zeros((), bool)
+        for table in tables.values():
+            is_read = is_read & np.isfinite(table[0])
+        for at, (axis, length) in enumerate(zip(self.source.axes, self.source.size)):
+            table = tables.get(axis, np.zeros(2))
+            for side, claimed, mark in zip(("first", "last"), (table[0] + length, table[1] + 1), found.marks[3 * at :]):
+                claimed, mark = np.broadcast_arrays(np.where(is_read, claimed, 0), mark)
+                wrong = claimed != mark if row.status == "exact" else claimed < mark
+                if wrong.any():
+                    unit = tuple(int(index) for index in np.argwhere(wrong)[0])
+                    said, seen = (
+                        "none" if not each else int(length - each if side == "first" else each - 1)
+                        for each in (claimed[unit], mark[unit])
+                    )
+                    return f"on axis {axis}, the {side} position of unit {list(unit)} is {said}, measured {seen}"
+        return None
+
+    @cached_property
+    def multiples(self) -> dict[int, int]:
+        return {axis: self.source.fields.multiple(axis) for axis in self.source.axes}
+
+    def _compare_field(self, row: Row, at: int, marks: tuple[Array, ...], length: int) -> None:
+        """`rf` ignores borders, so only units clear of them count; and a wrapped unit spans nearly all the input."""
+        axis, claimed = self.source.axes[at], row.rf and row.rf[at]
+        if not claimed or row.status != "exact" or (row.key, axis) in self.settled:
+            return
+        first, last = np.broadcast_arrays(length - marks[0], marks[1] - 1)
+        read = last >= 0
+        extent = last.max() - first.min(where=read, initial=length) + 1
+        clear = (
+            read & (first > 0) & (last < length - 1) & (2 * (last - first + 1) <= max(extent + claimed, 2 * claimed))
+        )
+        widest = int((last - first + 1).max(where=clear, initial=0))
+        multiple, stride = self.multiples[axis], row.stride and row.stride[at]
+        central = clear & (3 * (first + last) > 2 * length) & (3 * (first + last) < 4 * length)
+        if widest > claimed:  # reflected and wrapped padding can widen units near the borders
+            widest = int((last - first + 1).max(where=central, initial=0))
+        roomy = bool(stride) and central.any() and extent >= 1.5 * claimed + 3 * multiple
+        if length == self.source.size[at] and (roomy or widest == claimed):
+            self.within_input.add((row.key, axis))
+        if widest == claimed:
+            self.settled.add((row.key, axis))
+            if roomy and not self._drifts(row, at):
+                self._compare_placing(row, at, np.where(read, first, np.inf), marks[2], length)
+        elif roomy and (widest > claimed or self._shows_every_branch(row, at)):
+            self.doubts[row.key, axis] = f"{row.name}: rf on axis {axis} is {claimed}, measured {widest}"
+
+    def _shows_every_branch(self, row: Row, at: int) -> bool:
+        """Where another axis's field meets the borders, a branch may lie wholly in its padding and add nothing."""
+        others = [axis for axis in self.source.axes if axis != self.source.axes[at]]
+        return all((row.key, axis) in self.within_input for axis in others) and not self._drifts(row, at)
+
+    def _compare_placing(self, row: Row, at: int, first: Array, place: Array, length: int) -> None:
+        """Follow `stride` from `start` to two units in the middle, a whole number of periods on."""
+        axis, stride, start = self.source.axes[at], (row.stride or ())[at] or 1, row.start[at] if row.start else None
+        lying = [dim for dim in range(first.ndim) if spans(place, (dim,))]
+        if (
+            start is None
+            or len(lying) != 1
+            or stride < 0
+            or len(spatial_dims(self.report, row)) < len(self.source.axes)
+        ):
+            return
+        line, multiple = first.min(tuple(set(range(first.ndim)) - set(lying))), self.multiples[axis]
+        middle = (length - ((row.rf or ())[at] or 0)) // 2
+        for shift in ((middle - start) // multiple * multiple + extra for extra in (0, multiple)):
+            unit = round(shift / stride)
+            if not 0 < unit < len(line) - 1:
+                continue
+            if line[unit] < start + shift or (line[unit] > start + shift and len(self.source.axes) == 1):
+                self.differences.append(
+                    f"{row.name}: stride and start on axis {axis} put unit {unit} at {start + shift}, "
+                    f"measured {line[unit]:.0f}"
+                )
+                return
+
+    def _drifts(self, row: Row, at: int) -> bool:
+        reach = self.source.fields.trails(row.key)[at].reach
+        return reach is not None and bool(reach.drifts)
+
+    def _on_longer_input(self, at: int) -> None:
+        axis = self.source.axes[at]
+        rows = [
+            row
+            for row in self.regions
+            if row.rf and row.rf[at] and row.status == "exact" and (row.key, axis) not in self.settled
+        ]
+        rows = [row for row in rows if not self._drifts(row, at)]
+        if not rows:
+            return
+        multiple, widest = self.multiples[axis], max((row.rf or ())[at] or 0 for row in rows)
+        length = self.source.size[at] + multiple * max(
+            1, ceil((1.6 * widest + 4 * multiple + 8 - self.source.size[at]) / multiple)
+        )
+        try:
+            longer = self.reanalyse(self.report.nodes[self.source.key].with_lengths([axis], [length]))
+        except RFGraphError:
+            return
+        # A layer that resizes to a fixed size is another layer on a longer input.
+        others = longer.rows[self.source.name]
+        rows = [row for row in rows if row.key in others and others[row.key].stride == row.stride and length < _LONGEST]
+        for row, found in self._measured(longer, rows, (axis,)) if rows else ():
+            if isinstance(found, Marked) and (found.is_global or not row.global_via):
+                self._compare_field(row, at, found.marks, length)
