@@ -11,6 +11,7 @@ from rfgraph.engine.reach import LONGEST_PERIOD, NOTHING, Kind, Reach, Reaches, 
 from rfgraph.graph.steps import (
     NO_CELL,
     AxisMap,
+    Broadcast,
     Doubt,
     Join,
     Permute,
@@ -71,7 +72,7 @@ def _map_axes(reaches: Reaches, step: AxisMap, effects: defaultdict[int, Effects
 
 
 def _apply(reach: Reach, step: Rearrangement, all_effects: defaultdict[int, Effects], axis: int) -> Reach | None:
-    if isinstance(step, Reduce):
+    if isinstance(step, Reduce | Broadcast):
         return reach if reach.dims.isdisjoint(step.axes) else _reduce(reach, reach.places(step.axes), all_effects[axis])
     if isinstance(step, Permute):
         return layout.permute(reach, step.sources)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from rfgraph import limits
 from rfgraph.graph.constant import Budget
 from rfgraph.graph.layers import Layer, Link
-from rfgraph.graph.steps import NO_CELL, AxisMap, Doubt, Permute, Prefix, Rearrangement, Reduce, Reshape
+from rfgraph.graph.steps import NO_CELL, AxisMap, Broadcast, Doubt, Permute, Prefix, Rearrangement, Reduce, Reshape
 
 Mask = NDArray[np.bool_]
 Needs = dict[int, Mask]  # by dimension, the cells that are read; all of an absent dimension may be
@@ -49,8 +49,8 @@ def _through_link(layer: Layer, link: Link, needs: Needs, budget: Budget) -> Nee
 def _through_step(step: Rearrangement, needs: Needs) -> Needs:
     if not needs or isinstance(step, Doubt):
         return needs
-    if isinstance(step, Reduce | Prefix):
-        axes = step.axes if isinstance(step, Reduce) else (step.axis,)
+    if isinstance(step, Reduce | Broadcast | Prefix):
+        axes = (step.axis,) if isinstance(step, Prefix) else step.axes
         return {dim: mask for dim, mask in needs.items() if dim not in axes}
     if isinstance(step, Permute):
         return {source: needs[dim] for dim, source in enumerate(step.sources) if dim in needs and source is not None}

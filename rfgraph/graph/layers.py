@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
     import networkx as nx
 
+    from rfgraph.graph.value import Value
+
     Graph = nx.DiGraph[str]
 
 
@@ -55,7 +57,9 @@ class Layer:
     concat: Concat | None = None
     geometry: Geometry | None = None
     status: Status = Status.EXACT
-    positional: tuple[int, ...] = ()  # dimensions along which it mixes in a constant that varies
+    constants: tuple[Value, ...] = ()  # mixed with the data cell by cell; their last dimensions line up with its own
+    settings: tuple[Value, ...] = ()  # other operands that may change with the size, such as a computed fill value
+    unproved: str | None = None  # why it is not known to treat all positions alike, as a phrase after its name
 
     @property
     def windows(self) -> list[Window]:

@@ -13,7 +13,7 @@ from rfgraph.graph.constant import Constant
 from rfgraph.graph.layers import Concat, Geometry
 from rfgraph.graph.steps import Shape, Status
 from rfgraph.graph.text import dims
-from rfgraph.graph.value import Value, common_shape, derive
+from rfgraph.graph.value import Origin, Value, common_shape, derive
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -26,9 +26,10 @@ class Output:
     geometry: Geometry | None = None
     concat: Concat | None = None
     status: Status = Status.EXACT
-    constant: Constant | None = None
-    uniform: bool = False
-    positional: tuple[int, ...] = ()
+    constant: Constant | None = None  # its values, if it depends on no input
+    origin: Origin | None = None  # and how it was made then
+    constants: Sequence[Value] = ()  # as in `Layer`; parts that depend on no input are added to them
+    unproved: str | None = None  # as in `Layer`
 
 
 Result = Value | Output
@@ -40,10 +41,8 @@ def combine(operands: Sequence[Value], fold: Callable[..., Any] | None = None) -
     parts = [operand.broadcast(shape) for operand in operands if operand.key is not None]
     if not parts:
         constant = None if fold is None else derive(fold, shape, operands)
-        return Output(shape, (), constant=constant, uniform=all(each.uniform or each.size == 1 for each in operands))
-    patterns = [operand for operand in operands if operand.key is None and not operand.uniform]
-    varying = {len(shape) - each.rank + dim for each in patterns for dim, length in enumerate(each.shape) if length > 1}
-    return Output(shape, parts, positional=tuple(varying))
+        return Output(shape, (), constant=constant, origin=Origin(tuple(operands)))
+    return Output(shape, parts, constants=[operand for operand in operands if operand.key is None])
 
 
 def normalised(value: Value, axes: Iterable[int]) -> Output:
@@ -63,14 +62,17 @@ def concatenate(pieces: Sequence[Value], axis: int) -> Result:
         if piece.with_length(dim, shape[dim]) != shape:
             raise MisfitError(f"it joins {dims(first.shape)} and {dims(piece.shape)} along axis {dim}")
     if all(piece.key is None for piece in pieces):
-        return Value(shape, constant=derive(lambda *arrays: np.concatenate(arrays, dim), shape, pieces))
-    blank = all(piece.key is not None or piece.uniform or _is_zero(piece) for piece in pieces)
+        constant = derive(lambda *arrays: np.concatenate(arrays, dim), shape, pieces)
+        return Value(shape, constant=constant, origin=Origin(tuple(pieces), joined_along=dim))
+    blank = all(piece.key is not None or _is_filler(piece) for piece in pieces)
     return Output(shape, pieces, concat=Concat(dim, sizes, blank, None))
 
 
-def _is_zero(value: Value) -> bool:
+def _is_filler(value: Value) -> bool:
+    if all(value.is_even_along(dim) for dim in range(value.rank)):
+        return True
     known = value.known()
-    return known is not None and not known.any()
+    return known is not None and bool((known == known.flat[0]).all())
 
 
 def data_driven(operands: Iterable[Value | None], shape: Shape | None = None) -> Output:

@@ -1,7 +1,7 @@
 """The few operations that importers reduce every layer to, and that the engine understands."""
 
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import Enum, IntEnum
 from fractions import Fraction
 from math import ceil, gcd, lcm
 from typing import ClassVar
@@ -24,44 +24,68 @@ class Status(IntEnum):
     UNKNOWN = 3
 
 
+class Reduction(Enum):
+    """How the cells that a step reads together come into its result."""
+
+    WEIGHTED = "weighted"  # each with a weight of its own, as the channels of a convolution or a product
+    POOLED = "pooled"  # all alike: a sum, a mean or a maximum
+    STATISTIC = "statistic"  # only through a figure that normalises, as in a norm or a softmax
+    UNSPECIFIED = "unspecified"
+
+
+class Shaped:
+    """What every step knows, once a `Value` has recorded it."""
+
+    takes: Shape  # the shape of the tensor before the step
+    gives: Shape
+
+
 @dataclass(eq=False, repr=False)
-class Permute:
+class Permute(Shaped):
     """Output dimension i is input dimension `sources[i]`, or a new one if None. Unlisted ones have length 1."""
 
     sources: tuple[int | None, ...]
 
 
 @dataclass(eq=False, repr=False)
-class Reshape:
+class Reshape(Shaped):
     before: Shape
     after: Shape
 
 
 @dataclass(eq=False, repr=False)
-class Split:
+class Split(Shaped):
     """One dimension becomes several. Unlike in a Reshape, it is known where a length of 1 belongs."""
 
     axis: int
     sizes: Shape
 
 
-class Join(Split):
-    """The reverse of a Split."""
+@dataclass(eq=False, repr=False)
+class Join(Shaped):
+    """Several dimensions of these sizes, from `axis` on, become one."""
+
+    axis: int
+    sizes: Shape
 
 
 @dataclass(eq=False, repr=False)
-class Reduce:
+class Reduce(Shaped):
     """Every output cell reads all cells along `axes`."""
+
+    axes: tuple[int, ...]
+    kind: Reduction
+
+
+@dataclass(eq=False, repr=False)
+class Broadcast(Shaped):
+    """The one cell along `axes` is repeated."""
 
     axes: tuple[int, ...]
 
 
-class Broadcast(Reduce):
-    """The one cell along `axes` is repeated."""
-
-
 @dataclass(eq=False, repr=False)
-class Prefix:
+class Prefix(Shaped):
     """Each cell reads itself and all cells before it, or after it if `reverse`."""
 
     axis: int
@@ -70,7 +94,7 @@ class Prefix:
 
 
 @dataclass(eq=False, repr=False)
-class Doubt:
+class Doubt(Shaped):
     """The cells read along `axes` are only known to this status. It matters only if a spatial axis lies there."""
 
     axes: tuple[int, ...]
@@ -78,7 +102,7 @@ class Doubt:
 
 
 @dataclass(eq=False, repr=False)
-class AxisMap:
+class AxisMap(Shaped):
     """Says which of `length` input cells each of `size` output cells reads along one dimension."""
 
     axis: int
@@ -354,5 +378,5 @@ class Take(AxisMap):
         return self.cells[:, outputs]
 
 
-Rearrangement = Permute | Reshape | Split | Reduce | Prefix | Doubt
+Rearrangement = Permute | Reshape | Split | Join | Reduce | Broadcast | Prefix | Doubt
 Step = Rearrangement | AxisMap

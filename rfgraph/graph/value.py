@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from enum import IntEnum
 from itertools import accumulate
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,30 @@ from rfgraph import limits
 from rfgraph.errors import MisfitError
 from rfgraph.graph import steps
 from rfgraph.graph.constant import Array, Constant, UnavailableError
-from rfgraph.graph.steps import AxisMap, Cells, Shape, Status, Step
+from rfgraph.graph.steps import AxisMap, Cells, Reduction, Shape, Status, Step
 from rfgraph.graph.text import dims
+
+_DEEPEST_ORIGIN = 16
+
+
+class Made(IntEnum):
+    """What goes into a tensor that depends on no input's values. It has the last of these that any operand has."""
+
+    OF_STORED = 0  # so it is the same at any input size
+    OF_LENGTHS = 1
+    OF_NOISE = 2
+
+
+class Origin(NamedTuple):
+    """How such a tensor was made. That shows which of its cells are equal even where its values are not known."""
+
+    operands: tuple[Value, ...]
+    step: Step | None = None  # with neither this nor `joined_along`, cell by cell
+    joined_along: int | None = None
 
 
 class Value:
-    __slots__ = ("constant", "doubt", "items", "key", "shape", "steps", "uniform")
+    __slots__ = ("constant", "consulted", "doubt", "items", "key", "made", "origin", "shape", "steps")
 
     def __init__(
         self,
@@ -26,15 +45,18 @@ class Value:
         key: str | None = None,
         steps: tuple[Step, ...] = (),
         constant: Constant | None = None,
-        uniform: bool = False,
         doubt: Status | None = None,
         items: list[Value] | None = None,
+        made: Made = Made.OF_STORED,
+        origin: Origin | None = None,
     ) -> None:
         self.shape = shape
         self.key = key  # the node that it is read from; None if it depends on no input
         self.steps = steps
         self.constant = constant
-        self.uniform = uniform  # no element is tied to its position: all are equal, or all are noise
+        self.made = made
+        self.origin = origin
+        self.consulted = False  # a rule has read its values, so that they went into the rule's steps
         self.doubt = doubt  # set when the shape is not known, to the status of whatever reads it
         self.items = items  # set for a sequence of tensors
 
@@ -46,7 +68,27 @@ class Value:
     def size(self) -> int:
         return prod(self.shape)
 
+    def is_even_along(self, dim: int, depth: int = 0) -> bool:
+        """Whether the way it was made shows that it is the same all along a dimension. No values are read."""
+        dim = self.dim(dim)
+        if self.shape[dim] == 1:
+            return True
+        if self.origin is None or self.origin.joined_along is not None or depth > _DEEPEST_ORIGIN:
+            return False
+        operands, step, _ = self.origin
+        if step is None:
+            from_end = dim - self.rank
+            return all(
+                each.is_even_along(from_end, depth + len(operands)) for each in operands if each.rank >= -from_end
+            )
+        if isinstance(step, steps.Reduce | steps.Broadcast):
+            return dim in step.axes or len(step.axes) == operands[0].rank or operands[0].is_even_along(dim, depth + 1)
+        if isinstance(step, steps.Permute):
+            return operands[0].is_even_along(step.sources[dim] or 0, depth + 1)
+        return isinstance(step, AxisMap) and step.axis != dim and operands[0].is_even_along(dim, depth + 1)
+
     def array(self) -> Array:
+        self.consulted = True
         if self.constant is None:
             raise UnavailableError
         return self.constant.get()
@@ -66,9 +108,12 @@ class Value:
 
     def then(self, step: Step | None, shape: Shape, fold: Callable[[Array], Any] | None = None) -> Value:
         """Apply a step; `fold` does the same to the elements of a constant."""
+        if step is not None:
+            step.takes, step.gives = self.shape, shape
         if self.key is not None:
             return Value(shape, self.key, self.steps if step is None else (*self.steps, step))
-        return Value(shape, constant=None if fold is None else derive(fold, shape, [self]), uniform=self.uniform)
+        constant = None if fold is None else derive(fold, shape, [self])
+        return Value(shape, constant=constant, made=self.made, origin=Origin((self,), step))
 
     def with_length(self, axis: int, length: int) -> Shape:
         return (*self.shape[:axis], length, *self.shape[axis + 1 :])
@@ -146,7 +191,7 @@ class Value:
 
     def varied(self) -> Value:
         """The same, but known to differ from place to place."""
-        return Value(self.shape, self.key, self.steps, self.constant)
+        return Value(self.shape, self.key, self.steps, self.constant, made=self.made)
 
     def take(self, axis: int, cells: Cells) -> Value:
         """Pick these cells along an axis; NO_CELL picks nothing."""
@@ -170,21 +215,21 @@ class Value:
     def reduce(self, axes: Iterable[int], keep: bool = True) -> Value:
         over = tuple(self.dim(axis) for axis in axes)
         shape = tuple(1 if dim in over else length for dim, length in enumerate(self.shape))
-        reduced = self.then(steps.Reduce(over) if over else None, shape)
+        reduced = self.then(steps.Reduce(over, Reduction.POOLED) if over else None, shape)
         return reduced if keep else reduced.squeeze(over)
 
     def mix(self, axis: int, length: int) -> Value:
         """Each of `length` outputs reads all of this axis, as the channels of a dense layer do."""
         dim = self.dim(axis)
-        return self.then(steps.Reduce((dim,)), self.with_length(dim, length))
+        return self.then(steps.Reduce((dim,), Reduction.WEIGHTED), self.with_length(dim, length))
 
     def spread(self, axes: Iterable[int]) -> Value:
         """Each cell reads all cells along these axes."""
-        return self.then(steps.Reduce(tuple(self.dim(axis) for axis in axes)), self.shape)
+        return self.then(steps.Reduce(tuple(self.dim(axis) for axis in axes), Reduction.STATISTIC), self.shape)
 
     def everywhere(self, shape: Shape) -> Value:
         """Every cell of a tensor of that shape reads all of this one."""
-        return self.then(steps.Reduce(tuple(range(self.rank))), shape)
+        return self.then(steps.Reduce(tuple(range(self.rank)), Reduction.UNSPECIFIED), shape)
 
     def doubted(self, axes: Iterable[int], status: Status) -> Value:
         return self.then(steps.Doubt(tuple(self.dim(axis) for axis in axes), status), self.shape)
@@ -197,11 +242,9 @@ class Value:
             return self
         if common_shape([self.shape, shape]) != shape:
             raise MisfitError(f"{dims(self.shape)} does not broadcast to {dims(shape)}")
-        if self.key is None:
-            return self.then(None, shape, lambda x: np.broadcast_to(x, shape))
         padded = self.unsqueeze(range(len(shape) - self.rank))
         grown = tuple(dim for dim, length in enumerate(shape) if length != padded.shape[dim])
-        return padded.then(steps.Broadcast(grown) if grown else None, shape)
+        return padded.then(steps.Broadcast(grown) if grown else None, shape, lambda x: np.broadcast_to(x, shape))
 
 
 MISSING = Value((), doubt=Status.UNKNOWN)  # the output of a layer that does not fit, and of all that read it

@@ -17,7 +17,7 @@ from rfgraph.graph.layers import Concat, Facts, Layer, Link
 from rfgraph.graph.outputs import Output, Result
 from rfgraph.graph.steps import Shape, Slice, Status
 from rfgraph.graph.text import dims
-from rfgraph.graph.value import MISSING, Value
+from rfgraph.graph.value import MISSING, Made, Origin, Value
 from rfgraph.ops.assume import Assumption, assumed_output
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class Site:
     operands: Sequence[Value]
     family: str = ""  # a wider name for `op`, as Python is for the class of a Python layer
     tolerant: bool = False  # its rule copes with operands of unknown shape
+    has_body: bool = False  # its rule added layers of its own, which answer for the operands that they read
     declared: Callable[[str], Shape | None] | None = None  # the shape that the file gives an output
 
 
@@ -68,7 +69,11 @@ class Builder:
         self.count += 1
         limits.require(self.count, limits.NODES, "the number of layers")
         try:
+            for operand in site.operands:
+                operand.consulted = False
+            started = self.count
             results = self._results(site, rule)
+            site.has_body = self.count > started
             if isinstance(results, Value | Output):
                 results = [results]
             if len(results) < len(site.tensors) and any(site.tensors[len(results) :]):
@@ -127,6 +132,8 @@ class Builder:
         if isinstance(result, Value):
             if result.key is None or result.items is not None:
                 _check_shape(result.shape)
+                if result is not MISSING:
+                    result.made = max(result.made, _made_of(site))
                 return result
             result = Output(None if result.doubt else result.shape, [result], status=result.doubt or Status.EXACT)
         shape = result.shape
@@ -135,16 +142,18 @@ class Builder:
         links = tuple([Link(part.key, part.steps, at) for at, part in enumerate(result.parts) if part.key is not None])
         if not links or (shape is not None and 0 in shape):
             doubt = result.status if shape is None else None
-            return Value(shape or (), constant=result.constant, uniform=result.uniform, doubt=doubt)
+            origin = result.origin or (Origin(tuple(result.parts)) if result.parts and not doubt else None)
+            return Value(shape or (), constant=result.constant, doubt=doubt, made=_made_of(site), origin=origin)
         key = self._new_key(site.name, tensor)
         if key in self.shapes or (self.replaced and any(link.source in self.replaced for link in links)):
             self.replaced.add(key)
         shape = self.shapes.get(key, shape)
         kind = "Merge" if result.kind == "Other" and len({link.source for link in links}) > 1 else result.kind
         concat = result.concat and result.concat._replace(wrapped=self._interior_piece(links, result.concat))
+        constants = (*result.constants, *(part for part in result.parts if part.key is None and not part.doubt))
         self.layers[key] = Layer(
             key, site.name, site.op, tensor, kind, shape, len(self.layers),
-            links, concat, result.geometry, result.status, result.positional,
+            links, concat, result.geometry, result.status, constants, _settings(site, constants), result.unproved,
         )  # fmt: skip
         return Value(shape or (), key, doubt=result.status if shape is None else None)
 
@@ -203,6 +212,24 @@ class Builder:
             self.count,
         )
         return graph
+
+
+def _made_of(site: Site) -> Made:
+    """An output that depends on no input has used only the shapes of the operands that do."""
+    return max([each.made if each.key is None else Made.OF_LENGTHS for each in site.operands], default=Made.OF_STORED)
+
+
+def _settings(site: Site, constants: Sequence[Value]) -> tuple[Value, ...]:
+    """The operands that may change with the size, and that neither the steps nor the constants account for."""
+    changing = [each for each in site.operands if each.made and each.key is None and not each.consulted]
+    if not changing or site.has_body:
+        return ()
+    accounted: list[Value] = []
+    for constant in constants:
+        accounted.append(constant)
+        while accounted[-1] not in site.operands and accounted[-1].origin is not None:
+            accounted.append(accounted[-1].origin.operands[0])
+    return tuple(each for each in changing if each not in accounted and not each.doubt)
 
 
 def _check_shape(shape: Shape) -> None:

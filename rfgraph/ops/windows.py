@@ -141,4 +141,4 @@ def resampled(value: Value, axes: Iterable[int] = ()) -> Output:
     """A window of one cell marks `axes` as spatial where only a rearrangement moved them."""
     for axis in axes:
         value = value.mapped(Window(axis, value.shape[axis], value.shape[axis], 1, 1, 0, 1), lambda x: x)
-    return Output(value.shape, [value], "Resample", constant=value.constant, uniform=value.uniform)
+    return Output(value.shape, [value], "Resample", constant=value.constant)

@@ -69,7 +69,8 @@ def _local_faults(layer: Layer, reach: Reach) -> Iterator[str]:
         yield "wraps around the borders"
     if reach.drifts:
         yield "resamples in a way that depends on the size, as a corner-aligned resize does"
-    if dims.intersection(layer.positional):
+    rank = len(layer.shape or ())
+    if any(not each.is_even_along(dim - rank) for each in layer.constants for dim in dims if rank - dim <= each.rank):
         yield "mixes in a constant that differs from place to place"
 
 

@@ -41,7 +41,7 @@ class Store:
     def value(self, tensor: Proto, budget: Budget) -> Value:
         shape = _shape(tensor)
         size = prod(shape)
-        return Value(shape, constant=Constant(lambda: self.array(tensor), size, budget), uniform=size == 1)
+        return Value(shape, constant=Constant(lambda: self.array(tensor), size, budget))
 
     def sparse_value(self, tensor: Proto, budget: Budget) -> Value:
         shape = _shape(tensor)

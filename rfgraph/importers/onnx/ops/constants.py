@@ -1,12 +1,12 @@
 """Operators that make a tensor from attributes or from shapes alone."""
 
-from math import ceil, prod
+from math import ceil
 
 import numpy as np
 
 from rfgraph.errors import RFGraphError
 from rfgraph.graph.constant import Constant
-from rfgraph.graph.value import Value, derive
+from rfgraph.graph.value import Made, Value, derive
 from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
 from rfgraph.ops.builder import Results
 
@@ -45,9 +45,9 @@ def constant_of_shape(node: Node) -> Results:
     shape, fill, store = tuple(node.ints(0)), node.attr("value", None), node.scope.model.store
 
     def filled() -> object:
-        return np.broadcast_to(np.float32(0) if fill is None else store.array(fill).reshape(()), shape)
+        return np.float32(0) if fill is None else store.array(fill).reshape(())
 
-    return Value(shape, constant=Constant(filled, prod(shape), node.scope.builder.budget), uniform=True)
+    return Value((), constant=Constant(filled, 1, node.scope.builder.budget)).broadcast(shape)
 
 
 @rule("Range")
@@ -64,13 +64,13 @@ def number_range(node: Node) -> Results:
 @rule("RandomNormal RandomUniform")
 def noise(node: Node) -> Results:
     """Reads nothing."""
-    return Value(tuple(node.attr("shape")), uniform=True)
+    return Value(tuple(node.attr("shape")), made=Made.OF_NOISE)
 
 
 @rule("RandomNormalLike RandomUniformLike", complete=True)
 def noise_like(node: Node) -> Results:
     """Reads only the shape."""
-    return Value(node[0].shape, uniform=True)
+    return Value(node[0].shape, made=Made.OF_NOISE)
 
 
 @rule("EyeLike", complete=True)

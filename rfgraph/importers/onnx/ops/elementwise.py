@@ -9,7 +9,6 @@ import numpy as np
 from rfgraph.graph.constant import Array
 from rfgraph.graph.outputs import Output, combine, normalised
 from rfgraph.graph.steps import Status
-from rfgraph.graph.value import Value
 from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
 from rfgraph.importers.onnx.tensors import DTYPES
 from rfgraph.ops.builder import Results
@@ -52,7 +51,7 @@ def identity(node: Node) -> Results:
 @rule("Dropout")
 def dropout(node: Node) -> Results:
     """Pointwise."""
-    return [node[0], Value(node[0].shape, uniform=True)]
+    return [node[0], node.constant(np.array(True)).broadcast(node[0].shape)]
 
 
 @rule("Cast")
@@ -177,7 +176,7 @@ def one_hot(node: Node) -> Results:
 @rule("RotaryEmbedding")
 def rotary_embedding(node: Node) -> Results:
     """Mixes the last axis."""
-    return Output(node[0].shape, [node[0].spread([-1])], positional=(node[0].dim(-2),))
+    return Output(node[0].shape, [node[0].spread([-1])], unproved="turns each position by an angle of its own")
 
 
 @rule("BiasSplitGelu", MICROSOFT)

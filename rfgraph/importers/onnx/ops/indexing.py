@@ -36,7 +36,7 @@ def gather(node: Node) -> Results:
     axis = x.dim(node.attr("axis", 0))
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     if x.key is None and indices.key is None:
-        return Value(shape, constant=derive(lambda a, i: a.take(i, axis), shape, [x, indices]), uniform=x.uniform)
+        return Value(shape, constant=derive(lambda a, i: a.take(i, axis), shape, [x, indices]))
     cells = indices.known() if x.key is not None else None
     if cells is None:
         anywhere = x.doubted([axis], _status_without(indices)).reduce([axis], keep=False)

@@ -29,9 +29,7 @@ def masked_attention(node: Node) -> Output | None:
     if band is None:
         return None
     keyed, offset = [product[1].moved(-1, -2), node[1]], scores.shape[-1] - scores.shape[-2]
-    output = combine(attend(product[0], keyed, band, node[1].shape[-1], offset))
-    output.positional = ()
-    return output
+    return combine(attend(product[0], keyed, band, node[1].shape[-1], offset))
 
 
 def _skip(node: Node, value: Value, masks: list[Value]) -> Node | None:

@@ -4,7 +4,7 @@ import re
 from string import ascii_letters
 
 from rfgraph.errors import MisfitError, RFGraphError
-from rfgraph.graph.outputs import Output, combine
+from rfgraph.graph.outputs import combine
 from rfgraph.graph.steps import Status
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
@@ -29,12 +29,6 @@ def _product(node: Node, a: Value, b: Value) -> list[Value]:
     return [a.mix(-1, b.shape[-1]), b.mix(-2, a.shape[-2])]
 
 
-def _combined(parts: list[Value]) -> Output:
-    output = combine(parts)
-    output.positional = ()  # weights are the same for every row, whatever shape they were given here
-    return output
-
-
 @rule("MatMul MatMulInteger QLinearMatMul", complete=True)
 @rule(
     "DynamicQuantizeMatMul FusedMatMul MatMulInteger16 MatMulIntegerToFloat TransposeMatMul", MICROSOFT, complete=True
@@ -48,7 +42,7 @@ def matrix_product(node: Node) -> Results:
     a, b = (each.moved(0, -2) if node.attr(f"transBatch{side}", 0) else each for side, each in zip("AB", (a, b)))
     scales = [each for at, each in enumerate(node.inputs) if each is not None and at not in (0, second)]
     scales += [a] if op == "DynamicQuantizeMatMul" else []
-    return _combined([*_product(node, a, b), *(each.everywhere(()) for each in scales)])
+    return combine([*_product(node, a, b), *(each.everywhere(()) for each in scales)])
 
 
 @rule("Gemm")
@@ -58,7 +52,7 @@ def gemm(node: Node) -> Results:
     quantised = node.site.op == "QGemm"
     a, b, added = node[0], node[3 if quantised else 1], node.optional(6 if quantised else 2)
     a = a.reshape((a.shape[0], -1)) if a.rank > 2 and node.opset < 7 else a  # early exporters flattened by implication
-    return _combined(_product(node, a, b) + ([] if added is None else [added]))
+    return combine(_product(node, a, b) + ([] if added is None else [added]))
 
 
 @rule("MatMulNBits MatMulBnb4", MICROSOFT)
@@ -96,4 +90,4 @@ def einsum(node: Node) -> Results:
         summed = [dim for dim, letter in enumerate(term) if letter not in right]
         reduced = operand.doubted(diagonal, Status.BOUND).reduce({*diagonal, *summed})
         parts.append(reduced.permute([term.index(letter) if letter in term else None for letter in right]))
-    return _combined(parts)
+    return combine(parts)
