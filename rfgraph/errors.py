@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+ARGUMENT = r"`([a-z_]+)=([^`]*)`"  # finds what `argument` writes
+
 
 class RFGraphError(Exception):
     """A fault in the user's input. The message names the cause and the place."""
@@ -21,6 +23,14 @@ class MisfitError(RFGraphError):
 
 class TooSmallError(MisfitError):
     """A window does not fit in its input."""
+
+
+def argument(name: str, value: object = None) -> str:
+    """An argument named in a message, as Python spells it: `size=`, or with a plain value `time_axis=2`.
+
+    The command finds these and shows its own options in their place, so one message serves both.
+    """
+    return f"`{name}={'' if value is None else repr(value)}`"
 
 
 def no_such(what: str, name: str, choices: Iterable[str]) -> RFGraphError:

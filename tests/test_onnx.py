@@ -359,7 +359,7 @@ def test_an_operator_with_no_rule():
         ("exact", (5, 5)),
     ]
     (warning,) = report.warnings
-    assert "Swirl" in warning and "--assume Swirl=pointwise" in warning
+    assert "Swirl" in warning and "assume={'Swirl': 'pointwise'}" in warning
 
 
 def test_a_standard_name_in_another_domain_has_no_rule():

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from rfgraph.errors import RFGraphError
+from rfgraph.errors import RFGraphError, argument
 from rfgraph.graph.shapes import ShapeLike
 from rfgraph.render import check as _check_text  # noqa: F401  (makes the result printable)
 from rfgraph.report.analysis import analyse
@@ -36,7 +36,10 @@ def check(
     `options` go to `analyze`, for both models.
     """
     if baseline is None and min_rf is None and max_rf is None and not causal and not seamless:
-        raise RFGraphError("there is nothing to check; give a baseline, or a requirement such as --max-rf or --causal")
+        raise RFGraphError(
+            "there is nothing to check; give a baseline, "
+            f"or a requirement such as {argument('max_rf')} or {argument('causal', True)}"
+        )
     saved = _saved(baseline)
     report = model if isinstance(model, Analysis) else _at_saved_size(model, saved, options)
     if saved is None and baseline is not None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rfgraph.api.report import Report, analyze
 from rfgraph.cli import console
+from rfgraph.cli.spelling import with_options
 from rfgraph.errors import RFGraphError
 from rfgraph.graph.shapes import as_shape
 from rfgraph.importers import layer_recipe
@@ -40,7 +41,7 @@ def execute(arguments: Namespace) -> int:
         sys.set_int_max_str_digits(0)  # the number of paths can have thousands of digits
         _deliver(arguments, json_text(answer.to_dict()))
     else:
-        _deliver(arguments, describe(answer, arguments.rate, _display(arguments).width) + "\n")
+        _deliver(arguments, with_options(describe(answer, arguments.rate, _display(arguments).width)) + "\n")
     return 0 if answer else 1
 
 

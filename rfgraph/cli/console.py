@@ -4,12 +4,13 @@ import os
 import shutil
 import sys
 
+from rfgraph.cli.spelling import with_options
 from rfgraph.errors import RFGraphError
 from rfgraph.graph.text import printable
 
 
 def complain(level: str, message: str) -> None:
-    print(f"rfgraph: {level}: {printable(message)}", file=sys.stderr)
+    print(f"rfgraph: {level}: {printable(with_options(message))}", file=sys.stderr)
 
 
 def terminal_width() -> int | None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import networkx as nx
 import numpy as np
 
-from rfgraph.errors import RFGraphError, TooSmallError, no_such
+from rfgraph.errors import RFGraphError, TooSmallError, argument, no_such
 from rfgraph.graph.layers import facts_of, layers_of
 from rfgraph.graph.shapes import InputShapes, ShapeLike, as_shape
 from rfgraph.graph.steps import Shape
@@ -94,7 +94,7 @@ def named_shapes(input_shape: InputShapes | None, inputs: Mapping[str, Sequence[
             pattern = "x".join(str(length) if isinstance(length, int) else "?" for length in declared)
             raise RFGraphError(
                 f"input '{name}' has {len(declared)} dimensions ({pattern}), but {dims(shape)} has {len(shape)}; "
-                "give them all, or only the spatial ones with --size"
+                f"give them all, or only the spatial ones with {argument('size')}"
             )
         shapes[name] = shape
     return shapes
@@ -145,5 +145,6 @@ def refuse_too_small(graph: Graph) -> None:
         if usual is None or usual.shape is None or set(usual.shape[2:]) != {1}:
             shapes = ", ".join(dims(layers[key].shape or ()) for key in facts.inputs)
             raise TooSmallError(
-                f"{facts.title}: the input ({shapes}) is too small for layer '{name}': {error}; pass a larger --size"
+                f"{facts.title}: the input ({shapes}) is too small for layer '{name}': {error}; "
+                f"pass a larger {argument('size')}"
             )

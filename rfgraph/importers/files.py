@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from rfgraph import limits
-from rfgraph.errors import RFGraphError
+from rfgraph.errors import RFGraphError, argument
 from rfgraph.graph.text import decode
 from rfgraph.importers.model import Model
 
@@ -27,7 +27,7 @@ _WRONG_BINARIES = (
     (rb"\x89HDF", f"an HDF5 file, such as Keras or Caffe weights; pass the prototxt, or {_EXPORT}"),
     (rb".{4}\0{4}\{\s*\"", f"a safetensors file, which holds only weights; {_EXPORT}"),
     (rb"\x1f\x8b|\xfd7zXZ|BZh\d|7z\xbc\xaf|Rar!|.{257}ustar", "a compressed file or an archive; unpack it first"),
-    (rb"\x89PNG|\xff\xd8\xff|GIF8", "a picture; pass the model first, and the picture with --image"),
+    (rb"\x89PNG|\xff\xd8\xff|GIF8", f"a picture; pass the model first, and the picture with {argument('image')}"),
 )
 _WRONG_TEXTS = (
     (
@@ -36,7 +36,7 @@ _WRONG_TEXTS = (
     ),
     (r"(?i)\s*<(!doctype|html|head|body|!--)", "a saved web page; download the raw file instead"),
     (r"\s*<\?xml", f"an XML file, such as an OpenVINO model; {_EXPORT}"),
-    (r'\s*\{\s*"schema"\s*:', "a saved report; pass the model, and compare them with 'rfgraph check MODEL REPORT'"),
+    (r'\s*\{\s*"schema"\s*:', "a saved report; pass the model, and give the report to check as its baseline"),
 )
 _ONNX_TEXT = re.compile(r"\s*+(#[^\r\n]*+\s*+)*+(<\s*\w+\s*:|\{|(ir_version|producer_name|opset_import|graph)\b)")
 

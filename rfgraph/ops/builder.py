@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import networkx as nx
 
 from rfgraph import limits
-from rfgraph.errors import MisfitError, RFGraphError, no_such
+from rfgraph.errors import MisfitError, RFGraphError, argument, no_such
 from rfgraph.graph.constant import Budget, UnavailableError
 from rfgraph.graph.layers import Concat, Facts, Layer, Link
 from rfgraph.graph.outputs import Output, Result
@@ -195,7 +195,7 @@ class Builder:
             where = f"layer '{names[0]}'" + (f" and {len(names) - 1} more" if len(names) > 1 else "")
             self.warnings.append(
                 f"no rule for operator {op} ({where}); it and later layers are unknown. If you know what it does, "
-                f"pass --assume {op}=pointwise, {op}=global or {op}=KERNEL,STRIDE,PAD"
+                f"pass {argument('assume', {op: 'pointwise'})}, or in place of pointwise, global or KERNEL,STRIDE,PAD"
             )
         for name, error in self.misfits[:3]:
             self.warnings.append(f"layer '{name}' does not fit this input: {error}. It and later layers are left out")

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from rfgraph import limits
 from rfgraph.engine.paths import Route
 from rfgraph.engine.reach import NOTHING, Reach
-from rfgraph.errors import RFGraphError
+from rfgraph.errors import RFGraphError, argument
 from rfgraph.graph.text import axis_names, per_axis, printable
 from rfgraph.render import cells
 from rfgraph.render.options import Options
@@ -90,7 +90,9 @@ class _Tables:
                 self._arrays.append(table.ravel())
                 self._size += table.size
                 limits.require(
-                    self._size, limits.ALL_TABLES, "the number of positions in the page (try a smaller --size)"
+                    self._size,
+                    limits.ALL_TABLES,
+                    f"the number of positions in the page (try a smaller {argument('size')})",
                 )
             self._known[reach, tuple(spatial)] = [
                 offset,

@@ -35,4 +35,4 @@ def indented(columns: dict[str, list[str]], left: Sequence[str] = ("",)) -> list
 def listed(items: Sequence[object]) -> Lines:
     yield from (f"- {item}" for item in items[:_MOST_LISTED])
     if len(items) > _MOST_LISTED:
-        yield f"... and {len(items) - _MOST_LISTED} more; --format json lists them all."
+        yield f"... and {len(items) - _MOST_LISTED} more; the JSON form lists them all."

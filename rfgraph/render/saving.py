@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from rfgraph.errors import RFGraphError
+from rfgraph.errors import RFGraphError, argument
 
 PathLike = str | os.PathLike[str]
 
@@ -19,7 +19,8 @@ def format_for(path: PathLike) -> str:
     extension = Path(path).suffix.lower()
     if extension and extension not in EXTENSIONS:
         raise RFGraphError(
-            f"cannot tell a format from '{Path(path).name}'; use one of {', '.join(EXTENSIONS)}, or --format"
+            f"cannot tell a format from '{Path(path).name}'; use one of {', '.join(EXTENSIONS)}, "
+            f"or {argument('format')}"
         )
     return EXTENSIONS.get(extension, "table")
 

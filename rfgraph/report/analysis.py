@@ -9,7 +9,7 @@ import networkx as nx
 
 from rfgraph import limits
 from rfgraph.engine.fields import Fields
-from rfgraph.errors import LimitError, RFGraphError, no_such
+from rfgraph.errors import LimitError, RFGraphError, argument, no_such
 from rfgraph.graph.layers import Layer, facts_of, layers_of, rebuilt, upstream
 from rfgraph.graph.shapes import InputShapes, ShapeLike, as_shape, for_each_axis
 from rfgraph.graph.steps import Shape
@@ -161,7 +161,7 @@ def _sized(graph: Graph, found: Mapping[str, Fields], size: Shape) -> dict[str, 
         size,
         len(main),
         f"the size {dims(size)} does not suit an input with {len(main)} spatial axes ({dims(main)}); "
-        "give a whole shape with --input-shape",
+        f"give a whole shape with {argument('input_shape')}",
     )
     return {key: found[key].root.with_lengths(found[key].axes, lengths) for key in found if spatial[key] == main}
 

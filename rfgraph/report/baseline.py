@@ -58,7 +58,7 @@ def read_report(path: str | os.PathLike[str]) -> Data | None:
 
 def validated(data: Any, title: str) -> Data:
     if not isinstance(data, Mapping) or not isinstance(data.get("schema"), int):
-        raise RFGraphError(f"{title}: it is not an rfgraph report; save one with 'rfgraph MODEL -o report.json'")
+        raise RFGraphError(f"{title}: it is not an rfgraph report; save a model's report as JSON to get one")
     if data["schema"] > SCHEMA:
         raise RFGraphError(f"{title}: it has schema {data['schema']}, from a later rfgraph; upgrade to read it")
 

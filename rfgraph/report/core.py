@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from rfgraph.engine.fields import Fields
 from rfgraph.engine.reach import Reaches
-from rfgraph.errors import RFGraphError, no_such
+from rfgraph.errors import RFGraphError, argument, no_such
 from rfgraph.graph.layers import Layer, facts_of, layers_of
 from rfgraph.graph.text import dims
 from rfgraph.report.names import Names
@@ -59,7 +59,8 @@ class Analysis:
             if key in rows[each.name] and (key != each.key or self.measured_from_layer)
         ]
         self.warnings = facts_of(graph).warnings + [
-            f"the file gives no size for '{each.name}', so {dims(each.shape)} was assumed; set one with --size"
+            f"the file gives no size for '{each.name}', so {dims(each.shape)} was assumed; "
+            f"set one with {argument('size')}"
             for each in inputs
             if each.assumed and each.axes
         ]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from rfgraph import limits
-from rfgraph.errors import RFGraphError
+from rfgraph.errors import RFGraphError, argument
 from rfgraph.graph.steps import Status
 from rfgraph.graph.value import MISSING, Value
 from rfgraph.importers.caffe import inputs, layers, prototxt, windows  # noqa: F401  (layers and windows register rules)
@@ -31,7 +31,7 @@ class CaffeModel:
         self.layers = [layer for layer in found if layer.active]
         limits.require(len(self.layers), limits.NODES, "the number of layers")
         if not self.layers:
-            raise RFGraphError(f"no layer takes part in the {phase} phase; try another --phase")
+            raise RFGraphError(f"no layer takes part in the {phase} phase; try another {argument('phase')}")
         self.inputs: dict[str, Declared] = inputs.net_inputs(net)
         self._warnings: list[str] = []
         self._find_inputs([layer for layer in found if not layer.active])
