@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from enum import Enum, auto
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,31 @@ from rfgraph.graph.layers import Concat, Geometry
 from rfgraph.graph.steps import Shape, Status
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import Origin, Value, common_shape, derive
+
+
+class Role(Enum):
+    """The arithmetic that a layer does, as far as it matters for finding masks."""
+
+    CELLWISE = auto()  # any other function of each cell
+    COPY = auto()
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    DIVIDE = auto()
+    MINIMUM = auto()
+    AND = auto()
+    OR = auto()
+    SELECT = auto()  # of a condition, the value if it holds, and the value if not
+    SOFTMAX = auto()
+    PRODUCT = auto()  # a sum of products, such as a matrix product
+
+
+class Formula(NamedTuple):
+    """How a layer's values follow from those of its operands. `fold` computes them cell by cell, if it can be done."""
+
+    role: Role
+    operands: Sequence[Value] = ()
+    fold: Callable[..., Any] | None = None
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -30,19 +56,21 @@ class Output:
     origin: Origin | None = None  # and how it was made then
     constants: Sequence[Value] = ()  # as in `Layer`; parts that depend on no input are added to them
     unproved: str | None = None  # as in `Layer`
+    formula: Formula | None = None
 
 
 Result = Value | Output
 
 
-def combine(operands: Sequence[Value], fold: Callable[..., Any] | None = None) -> Output:
+def combine(operands: Sequence[Value], fold: Callable[..., Any] | None = None, role: Role = Role.CELLWISE) -> Output:
     """An elementwise operation, with broadcasting."""
     shape = common_shape([operand.shape for operand in operands])
     parts = [operand.broadcast(shape) for operand in operands if operand.key is not None]
     if not parts:
         constant = None if fold is None else derive(fold, shape, operands)
         return Output(shape, (), constant=constant, origin=Origin(tuple(operands)))
-    return Output(shape, parts, constants=[operand for operand in operands if operand.key is None])
+    constants = [operand for operand in operands if operand.key is None]
+    return Output(shape, parts, constants=constants, formula=Formula(role, operands, fold))
 
 
 def normalised(value: Value, axes: Iterable[int]) -> Output:
