@@ -16,9 +16,10 @@ class LimitError(RFGraphError):
 class MisfitError(RFGraphError):
     """A layer cannot take tensors of these shapes; another input size might suit it."""
 
-    def __init__(self, message: str, channels: int | None = None) -> None:
+    def __init__(self, message: str, channels: int | None = None, rank: int | None = None) -> None:
         super().__init__(message)
         self.channels = channels  # the length that the layer wanted, where it has one
+        self.rank = rank  # and the number of dimensions
 
 
 class TooSmallError(MisfitError):

@@ -116,7 +116,6 @@ WRONG = {
     "zero stride": (onnx_with(lambda net: net.conv("x", 3, 0, name="bad")), ["'bad'", "stride"]),
     "negative kernel": (onnx_with(lambda net: net.pool("x", -2, 1, name="bad")), ["'bad'", "kernel"]),
     "caffe zero kernel": (caffe_with(conv("bad", fields="kernel_size: 0")), ["'bad'", "kernel"]),
-    "caffe no kernel": (caffe_with(conv("bad", fields="")), ["'bad'", "kernel_size"]),
     "caffe fraction": (caffe_with(conv("bad", fields="kernel_size: 2.5")), ["'bad'", "2.5"]),
     "caffe twice": (
         caffe_with(

@@ -86,6 +86,7 @@ class Facts:
     walked: int = 0  # layers that the importer went through, constant ones too
     assumed: set[str] = field(default_factory=set)  # inputs whose size rfgraph chose
     resizable: set[str] = field(default_factory=set)  # inputs that the file leaves free in size
+    any_rank: set[str] = field(default_factory=set)  # inputs that may have any number of spatial axes
     rebuild: Callable[[Mapping[str, Shape | None]], Graph] | None = None  # with these tensors given other shapes
     at_declared_size: Callable[[], Graph] | None = None  # set if a size that the file fixes was overridden
 

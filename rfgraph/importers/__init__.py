@@ -18,7 +18,7 @@ from rfgraph.graph.text import dims
 from rfgraph.importers import sizing
 from rfgraph.importers.files import read_model
 from rfgraph.importers.layer_list import LayerList, LayerSpecs
-from rfgraph.importers.model import Model
+from rfgraph.importers.model import Model, Suggested
 from rfgraph.ops.assume import Assumption, window_numbers
 from rfgraph.ops.builder import Builder
 
@@ -90,7 +90,7 @@ def named_shapes(input_shape: InputShapes | None, inputs: Mapping[str, Sequence[
         if name not in inputs:
             raise no_such("input", name, inputs)
         declared = inputs[name]
-        if declared is not None and len(declared) != len(shape):
+        if declared is not None and len(declared) != len(shape) and not isinstance(declared, Suggested):
             pattern = "x".join(str(length) if isinstance(length, int) else "?" for length in declared)
             raise RFGraphError(
                 f"input '{name}' has {len(declared)} dimensions ({pattern}), but {dims(shape)} has {len(shape)}; "
@@ -117,6 +117,10 @@ class Recipe:
         facts = facts_of(graph)
         facts.assumed = {key for key, declared in free.items() if sizing.is_free(declared)}
         facts.resizable = {name for name, declared in self.model.inputs.items() if sizing.is_free(declared)}
+        facts.any_rank = {name for name, declared in self.model.inputs.items() if isinstance(declared, Suggested)}
+        for name in facts.any_rank & free.keys():
+            if len(layers_of(graph)[name].shape or ()) > len(free[name] or ()):  # it got an axis of a guessed length
+                facts.assumed.add(name)
         facts.rebuild = lambda shapes: self.build({**given, **shapes})
         facts.at_declared_size = (
             (lambda: self.build({})) if fixed.keys() & self.model.inputs.keys() - facts.resizable else None

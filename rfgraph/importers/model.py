@@ -9,6 +9,19 @@ from rfgraph.ops.builder import Builder
 Declared = tuple[int | str, ...] | None  # a free dimension is its name, or ""; None if even the rank is not given
 
 
+class Suggested(tuple[int | str, ...]):
+    """The likely shape, channels first, of an input that is read from a data set. The data may have any rank."""
+
+    def with_rank(self, rank: int) -> "Suggested":
+        """Spatial axes come and go at the front: 1x3x32x32 becomes 1x3x?x32x32, a clip of frames of that size."""
+        lengths = ("",) * rank + self[2:]
+        return type(self)((*self[:2], *lengths[len(lengths) - rank + 2 :]))
+
+
+class FirstOfSeveral(Suggested):
+    """One of the sizes that the data is given in turn, so it counts as assumed."""
+
+
 class Model(Protocol):
     """A parsed file, which can be turned into a graph at any input size."""
 

@@ -11,7 +11,7 @@ from rfgraph.errors import RFGraphError
 from rfgraph.graph.layers import facts_of
 from rfgraph.graph.steps import Shape
 from rfgraph.graph.text import dims
-from rfgraph.importers.model import Declared
+from rfgraph.importers.model import Declared, FirstOfSeveral, Suggested
 
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
@@ -30,6 +30,8 @@ _TIME_NAMES = ("seq", "time", "frame", "len", "sample", "height", "width")
 
 def is_free(declared: Declared) -> bool:
     """Whether the file leaves more than the batch size open."""
+    if isinstance(declared, Suggested):
+        return isinstance(declared, FirstOfSeveral) or "" in declared[2:]
     return declared is None or any(
         not _is_batch(declared, dim) for dim, size in enumerate(declared) if isinstance(size, str)
     )
@@ -60,8 +62,13 @@ def build_fitting(build: Build, fixed: Mapping[str, Shape], free: Mapping[str, D
         known = {name: ("",) * rank if declared is None else declared for name, declared in free.items()}
         if fits(_filled(known, attempt, tokens, others_small)):
             return attempts[-1]
-        wanted, reached = facts_of(attempts[-1]).misfits[0][1].channels, len(attempts[-1])
-        for guess in _with_channels(known, wanted) if wanted else ():
+        misfit, reached = facts_of(attempts[-1]).misfits[0][1], len(attempts[-1])
+        if misfit.rank and (reranked := _with_rank(known, misfit.rank)) != known:
+            if fits(_filled(reranked, attempt, tokens, others_small)):
+                return attempts[-1]
+            if len(attempts[-1]) > reached:
+                known, misfit, reached = reranked, facts_of(attempts[-1]).misfits[0][1], len(attempts[-1])
+        for guess in _with_channels(known, misfit.channels):
             if fits(_filled(guess, attempt, tokens, others_small)):
                 return attempts[-1]
             if len(attempts[-1]) > reached:
@@ -76,9 +83,19 @@ def _is_batch(declared: Partial, dim: int) -> bool:
     return "batch" in name or (dim == 0 and len(declared) > 1 and not any(word in name for word in _TIME_NAMES))
 
 
-def _with_channels(free: Mapping[str, Partial], channels: int) -> Iterator[dict[str, Partial]]:
-    """Each way to give one input this many channels, first or last."""
+def _with_rank(free: Mapping[str, Partial], rank: int) -> dict[str, Partial]:
+    return {name: shape.with_rank(rank) if isinstance(shape, Suggested) else shape for name, shape in free.items()}
+
+
+def _with_channels(free: Mapping[str, Partial], channels: int | None) -> Iterator[dict[str, Partial]]:
+    """Each way to give one input this many channels, first or last. A data set that is not in colour may be grey."""
     for name, declared in free.items():
+        if isinstance(declared, Suggested):
+            if declared[1] == "":
+                yield {**free, name: (declared[0], channels or 1, *declared[2:])}
+            continue
+        if not channels:
+            continue
         for dim in dict.fromkeys((1, len(declared) - 1)):
             if 0 < dim < len(declared) and isinstance(declared[dim], str):
                 yield {**free, name: (*declared[:dim], channels, *declared[dim + 1 :])}
@@ -89,6 +106,8 @@ def _filled(free: Mapping[str, Partial], attempt: int, tokens: bool, others_smal
     shapes = {}
     main = next((declared for declared in free.values() if is_free(declared)), ())
     for name, declared in free.items():
+        if isinstance(declared, Suggested):
+            declared = (declared[0], declared[1] or 3, *declared[2:])
         open_dims = [dim for dim, size in enumerate(declared) if isinstance(size, str) and not _is_batch(declared, dim)]
         if len(declared) > 2 and len(open_dims) == len(declared) - 1 and 1 in open_dims:
             declared = (declared[0], 3 if len(declared) == 4 else 1, *declared[2:])

@@ -157,13 +157,16 @@ def _sized(graph: Graph, found: Mapping[str, Fields], size: Shape) -> dict[str, 
     _require_a_window(graph, found)
     spatial = {key: [(fields.root.shape or ())[axis] for axis in fields.axes] for key, fields in found.items()}
     main = next((lengths for lengths in spatial.values() if lengths), [])
+    resized = [key for key in found if spatial[key] == main]
+    if len(size) not in (1, len(main)) and facts_of(graph).any_rank.issuperset(resized):
+        return {key: (*(found[key].root.shape or ())[:2], *size) for key in resized}
     lengths = for_each_axis(
         size,
         len(main),
         f"the size {dims(size)} does not suit an input with {len(main)} spatial axes ({dims(main)}); "
         f"give a whole shape with {argument('input_shape')}",
     )
-    return {key: found[key].root.with_lengths(found[key].axes, lengths) for key in found if spatial[key] == main}
+    return {key: found[key].root.with_lengths(found[key].axes, lengths) for key in resized}
 
 
 def _part(

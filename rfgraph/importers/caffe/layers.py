@@ -93,7 +93,7 @@ def elementwise(call: Call) -> Results:
     """Pointwise."""
     for bottom in call.bottoms:
         if bottom.shape != call[0].shape:
-            raise MisfitError(f"it combines {dims(call[0].shape)} with {dims(bottom.shape)}")
+            raise MisfitError(f"it combines {dims(call[0].shape)} with {dims(bottom.shape)}", _learned_channels(call))
     return combine(call.bottoms)
 
 
@@ -311,3 +311,9 @@ def roi_pooling(call: Call) -> Results:
 def detections(call: Call) -> Results:
     """Dynamic, and so is its size. Names ending in Layer are the `python_param` of a Python layer."""
     return [data_driven(call.bottoms)] * len(call.layer.tops)
+
+
+def _learned_channels(call: Call) -> int | None:
+    """In x + f(x), the branch that is computed last shows how many channels x must have."""
+    maps = [bottom for bottom in call.bottoms if bottom.key is not None and bottom.rank > 1]
+    return max(maps, key=lambda each: call.builder.layers[each.key or ""].order).shape[1] if maps else None

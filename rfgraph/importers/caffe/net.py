@@ -1,5 +1,7 @@
-"""One form for the three generations of layer definitions, and which of them a phase uses."""
+"""A file's net: one form for the three generations of layer definitions, and which of them a phase uses."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from rfgraph.errors import RFGraphError
@@ -30,6 +32,11 @@ class Definition:
     old: bool  # V0 or V1
     active: bool = True  # it takes part in the chosen phase
 
+    @property
+    def is_source(self) -> bool:
+        """It supplies inputs. A learned parameter has no bottoms either."""
+        return not self.bottoms and "parameter_param" not in self.block
+
     def params(self, *names: str) -> Block:
         """The first of these parameter blocks that it has."""
         if self.flat:
@@ -42,18 +49,46 @@ def kind_of(type_name: str) -> str:
     return _ALIASES.get(plain, plain)
 
 
-def definitions(net: Block, phase: str) -> list[Definition]:
+@contextmanager
+def naming_errors(layer: str) -> Iterator[None]:
+    try:
+        yield
+    except RFGraphError as error:
+        raise RFGraphError(f"layer '{layer}': {error}") from None
+
+
+def net_in(file: Block, phase: str) -> Block:
+    """The file's net, which a solver may hold inline. A solver's first test net stands for them all."""
+    for candidate in (
+        file,
+        *file.blocks(f"{phase.lower()}_net_param"),
+        *file.blocks("net_param"),
+        *file.blocks("train_net_param"),
+    ):
+        if "layer" in candidate or "layers" in candidate:
+            return candidate
+    named = [name for field in ("net", "train_net", "test_net") for name in file.words(field)]
+    if named:
+        raise RFGraphError(f"this is a solver file; pass the net that it names, {named[0]}")
+    if "base_lr" in file:
+        raise RFGraphError("this is a solver file; pass the prototxt that defines the net")
+    raise RFGraphError("it defines no layers; pass an ONNX model or a Caffe net, such as deploy.prototxt")
+
+
+def definitions(file: Block, net: Block, phase: str) -> list[Definition]:
     """The layers of this phase, and the data layers of any."""
-    state, found = net.block("state"), []
+    # A solver adds its stages to the net's own, and its level wins.
+    states = [net.block("state"), *file.blocks(f"{phase.lower()}_state")[:1]]
+    level = states[-1].int("level", states[0].int("level", 0))
+    stages = {stage for state in states for stage in state.words("stage")}
+    found = []
     blocks = [(field, block) for field, block in net.order if field in ("layer", "layers")]
     for position, (field, block) in enumerate(blocks, 1):
-        try:
-            if (active := _is_active(block, phase, state)) or "bottom" not in block:
+        name = next((word for word in block.fields.get("name", []) if isinstance(word, str)), f"number {position}")
+        with naming_errors(name):
+            if (active := _is_active(block, phase, level, stages)) or "bottom" not in block:
                 found.append(_definition(block, position, phase, old=field == "layers"))
                 found[-1].active = active
-        except RFGraphError as error:
-            name = next((word for word in block.fields.get("name", []) if isinstance(word, str)), f"number {position}")
-            raise RFGraphError(f"layer '{name}': {error}") from None
     return _without_padding_layers(found)
 
 
@@ -76,12 +111,11 @@ def _phase(block: Block, default: str) -> str:
     return _PHASES.get(word, word)
 
 
-def _is_active(block: Block, phase: str, state: Block) -> bool:
+def _is_active(block: Block, phase: str, level: int, stages: set[str]) -> bool:
     if "include" not in block and "exclude" not in block:
         return True
     if "include" in block and "exclude" in block:
         raise RFGraphError("it has both include and exclude rules")
-    level, stages = state.int("level", 0), set(state.words("stage"))
 
     def holds(rule: Block) -> bool:
         return (

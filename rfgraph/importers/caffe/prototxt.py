@@ -8,12 +8,17 @@ from typing import Any
 
 from rfgraph import limits
 from rfgraph.errors import LimitError, RFGraphError
+from rfgraph.graph.constant import UnavailableError
 
 # After any space and comments: a word or number, a string, one other character, or the end.
 # protobuf's own tokenizer takes as long as all the rest of an analysis.
 _TOKEN = re.compile(r"""\s*+(?:\#[^\n\r]*+\s*+)*+([\w.+-]++|"(?:[^"\\\n\r]++|\\.)*+"|'(?:[^'\\\n\r]++|\\.)*+'|.|\Z)""")
 _QUOTES = ('"', "'")
 _CLOSERS = {"{": "}", "<": ">"}
+# What scripts fill in: ${N}, $N, {{N}}, %(N)d, %N% or @N@; and as a whole value, {N}, <N> or %d.
+_PLACEHOLDER = re.compile(
+    r"\$[{(]?(\w++)|\{\{\s*+([\w.]++)|%\((\w++)\)|[%@]++(\w++)[%@]|:\s*+[{<]++(\w++)[}>]|:\s*+(%[dsf])"
+)
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
@@ -56,10 +61,11 @@ class Block:
         return [_whole(name, word) for word in self.words(name)]
 
     def int(self, name: str, default: int | None = None) -> int:
+        """Without a default the layer needs the field, and is unknown if its fork has no such one."""
         if name in self.fields:
             return _whole(name, self.word(name))
         if default is None:
-            raise RFGraphError(f"'{name}' is missing")
+            raise UnavailableError(f"the field '{name}'")
         return default
 
     def flag(self, name: str, default: bool) -> bool:
@@ -80,7 +86,8 @@ def _whole(name: str, word: str) -> int:
     try:
         return int(word, 8) if re.fullmatch(r"-?0\d+", word) else int(word.removesuffix(".0"), 0)
     except ValueError:
-        raise RFGraphError(f"'{name}' is {word[:40]}, but should be a whole number") from None
+        hint = "; if the file is a template, fill it in first" if word.isidentifier() else ""
+        raise RFGraphError(f"'{name}' is {word[:40]}, but should be a whole number{hint}") from None
 
 
 def parse(text: str) -> Block:
@@ -110,16 +117,15 @@ class _Parser:
                 advance()
             elif self._token not in ("{", "<", "["):
                 raise self._expected(f"':' or '{{' after '{name[:40]}'")
-            values = block.fields.setdefault(name, [])
-            if self._token == "[":
+            if self._token == "[":  # an empty list leaves the field unset
                 advance()
                 while self._token != "]":
-                    values.append(self._value(block, name, depth))
+                    block.fields.setdefault(name, []).append(self._value(block, name, depth))
                     if self._token == ",":
                         advance()
                 advance()
             else:
-                values.append(self._value(block, name, depth))
+                block.fields.setdefault(name, []).append(self._value(block, name, depth))
             if self._token in (",", ";"):
                 advance()
         return block
@@ -134,6 +140,8 @@ class _Parser:
             return block
         if token[:1] in _QUOTES:
             return self._string()
+        if token == "-" and self._advance().lstrip(".")[:1].isalnum():  # a sign may stand apart from its number
+            token += self._token
         if not (token[:1].isalnum() or token[1:]):
             raise self._expected(f"a value for '{name[:40]}'")
         self._advance()
@@ -155,7 +163,15 @@ class _Parser:
         return self._error(f"expected {wanted}, but {found}")
 
     def _error(self, reason: str) -> SyntaxError:
-        lines = re.split(r"\r\n?|\n", self._match.string[: self._match.start(1)])
+        text, at = self._match.string, self._match.start(1)
+        lines = re.split(r"\r\n?|\n", text[:at])
+        nearby = lines[-1][-80:] + text[at : at + 80].partition("\n")[0]
+        for found in _PLACEHOLDER.finditer(nearby):
+            if found.start() <= len(lines[-1][-80:]) <= found.end():
+                raise RFGraphError(
+                    f"this is a template: line {len(lines)} has the placeholder {found[found.lastindex or 0][:40]}; "
+                    "fill in every placeholder, or pass a file made from it"
+                )
         return SyntaxError(f"line {len(lines)}, column {len(lines[-1]) + 1}: {reason}")
 
 

@@ -36,7 +36,10 @@ def _per_axis(params: Block, name: str, rank: int, default: int | None) -> Shape
 def _geometry(call: Call, params: Block, first: int) -> Geometry:
     rank, c3d = call[0].rank - first, call.layer.kind.endswith("3d")
     if rank < 1 or (c3d and rank != 3):
-        raise MisfitError(f"the tensor of shape {dims(call[0].shape)} that it gets has the wrong number of dimensions")
+        raise MisfitError(
+            f"the tensor of shape {dims(call[0].shape)} that it gets has the wrong number of dimensions",
+            rank=5 if c3d else 4,
+        )
     fields = {"kernel_size": None, "stride": 1, "pad": 0}
     kernel, stride, pads = (
         (params.int(_TEMPORAL[name], default), *_per_axis(params, name, 2, default))
