@@ -60,6 +60,7 @@ class Layer:
     constants: tuple[Value, ...] = ()  # mixed with the data cell by cell; their last dimensions line up with its own
     settings: tuple[Value, ...] = ()  # other operands that may change with the size, such as a computed fill value
     unproved: str | None = None  # why it is not known to treat all positions alike, as a phrase after its name
+    rounding: str = "down"  # how a window finds its output's length: down, up, or same if it pads to suit
 
     @property
     def windows(self) -> list[Window]:

@@ -56,6 +56,7 @@ class Output:
     origin: Origin | None = None  # and how it was made then
     constants: Sequence[Value] = ()  # as in `Layer`; parts that depend on no input are added to them
     unproved: str | None = None  # as in `Layer`
+    rounding: str = "down"  # as in `Layer`
     formula: Formula | None = None
 
 

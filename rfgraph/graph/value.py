@@ -212,10 +212,10 @@ class Value:
         length = kept.shape[axis]
         return kept.mapped(steps.Pad(axis, length, length + before + after, before, mode)) if before or after else kept
 
-    def reduce(self, axes: Iterable[int], keep: bool = True) -> Value:
+    def reduce(self, axes: Iterable[int], keep: bool = True, kind: Reduction = Reduction.POOLED) -> Value:
         over = tuple(self.dim(axis) for axis in axes)
         shape = tuple(1 if dim in over else length for dim, length in enumerate(self.shape))
-        reduced = self.then(steps.Reduce(over, Reduction.POOLED) if over else None, shape)
+        reduced = self.then(steps.Reduce(over, kind) if over else None, shape)
         return reduced if keep else reduced.squeeze(over)
 
     def mix(self, axis: int, length: int) -> Value:

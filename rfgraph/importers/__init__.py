@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import networkx as nx
@@ -21,6 +21,7 @@ from rfgraph.importers.layer_list import LayerList, LayerSpecs
 from rfgraph.importers.model import Model, Suggested
 from rfgraph.ops.assume import Assumption, window_numbers
 from rfgraph.ops.builder import Builder
+from rfgraph.ops.own_rules import Rules, RulesLike, load_rules
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -36,12 +37,13 @@ def load(
     *,
     phase: str = "test",
     assume: Mapping[str, Assumption] | None = None,
+    rules: RulesLike | None = None,
 ) -> Graph:
     """Read an ONNX or Caffe model into a frozen networkx DAG, with a node for each tensor that an input affects.
 
     Nodes carry `name`, `op`, `kind`, `tensor` and `shape`; windows also `kernel`, `stride`, `pads` and `dilation`.
     """
-    recipe = open_recipe(model, phase, assume)
+    recipe = open_recipe(model, phase, assume, rules)
     graph = recipe.build(named_shapes(input_shape, recipe.model.inputs))
     refuse_too_small(graph)
     return graph
@@ -61,21 +63,24 @@ def layer_recipe(layers: LayerSpecs, size: Shape) -> Recipe:
     return Recipe(LayerList(layers, size), "layers", {})
 
 
-def open_recipe(model: ModelLike, phase: str, assume: Mapping[str, Assumption] | None) -> Recipe:
+def open_recipe(
+    model: ModelLike, phase: str, assume: Mapping[str, Assumption] | None, rules: RulesLike | None = None
+) -> Recipe:
     if phase.lower() not in ("test", "train"):
         raise RFGraphError(f"the phase is '{phase}', but should be test or train")
     for name, assumption in (assume or {}).items():
         if assumption not in ("pointwise", "global"):
             window_numbers(assumption, f"the assumption for '{name}', if not pointwise or global,")
+    own = load_rules(rules)
     if isinstance(model, str | os.PathLike):
         title = "standard input" if model == "-" else os.fspath(model)
         try:
-            return Recipe(read_model(model, phase.upper()), title, assume or {})
+            return Recipe(read_model(model, phase.upper()), title, assume or {}, own)
         except RFGraphError as error:
             raise type(error)(f"{title}: {error}") from None
     from rfgraph.importers.onnx import from_proto
 
-    return Recipe(from_proto(model), "model", assume or {})
+    return Recipe(from_proto(model), "model", assume or {}, own)
 
 
 def named_shapes(input_shape: InputShapes | None, inputs: Mapping[str, Sequence[object] | None]) -> dict[str, Shape]:
@@ -107,6 +112,7 @@ class Recipe:
     model: Model
     title: str
     assumptions: Mapping[str, Assumption]
+    rules: Rules = field(default_factory=Rules)
 
     def build(self, given: Mapping[str, Shape | None]) -> Graph:
         """`given` holds shapes for inputs or for layers, by key; None asks for one to be found."""
@@ -129,7 +135,7 @@ class Recipe:
         return frozen
 
     def _build_at(self, shapes: Mapping[str, Shape]) -> Graph:
-        builder = Builder(self.title, shapes, self.assumptions)
+        builder = Builder(self.title, shapes, self.assumptions, self.rules)
         try:
             for name, shape in shapes.items():
                 sizing.check_shape(name, shape)

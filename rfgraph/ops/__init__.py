@@ -1,1 +1,73 @@
-"""What operators mean, free of any file format."""
+"""What operators mean, free of any file format. Importers, and users' own rules, are written with these."""
+
+from rfgraph.graph.outputs import Output, combine, concatenate, data_driven
+from rfgraph.graph.steps import Status
+from rfgraph.graph.value import Value
+from rfgraph.ops.call import Call, RuleError
+from rfgraph.ops.cellwise import choose, lined_up, noise, noisy, pointwise
+from rfgraph.ops.convolution import (
+    adaptive_pool,
+    convolve,
+    convolve_transposed,
+    fold,
+    frames,
+    global_pool,
+    pool,
+    unfold,
+    unpool,
+    unpooled_sizes,
+)
+from rfgraph.ops.indexing import (
+    GridSampling,
+    gather,
+    gather_elements,
+    gather_nd,
+    grid_sample,
+    scatter_elements,
+    scatter_nd,
+    strided_view,
+)
+from rfgraph.ops.movement import (
+    centre,
+    chunks,
+    crop,
+    depth_to_space,
+    flatten,
+    flip,
+    pad,
+    rearranged,
+    shuffle_channels,
+    space_to_depth,
+    stack,
+    tile,
+    transpose,
+)
+from rfgraph.ops.norms import batch_axes, batch_norm, group_norm, instance_norm, normalise
+from rfgraph.ops.own_rules import Rules
+from rfgraph.ops.products import dense, einsum, matmul
+from rfgraph.ops.registry import Results
+from rfgraph.ops.resizing import Coordinates, Filter, Nearest, Sampling, by_scales, resize, to_sizes
+from rfgraph.ops.signals import Direction, cumulate, fourier, recurrent, stft
+from rfgraph.ops.windows import (
+    Kernel,
+    Padding,
+    across_channels,
+    require_rank,
+    round_down,
+    round_toward_zero,
+    round_up,
+    round_up_within,
+    spatial_axes,
+)
+
+__all__ = [
+    "Call", "Coordinates", "Direction", "Filter", "GridSampling", "Kernel", "Nearest", "Output", "Padding", "Results",
+    "RuleError", "Rules", "Sampling", "Status", "Value", "across_channels", "adaptive_pool", "batch_axes", "batch_norm",
+    "by_scales", "centre", "choose", "chunks", "combine", "concatenate", "convolve", "convolve_transposed", "crop",
+    "cumulate", "data_driven", "dense", "depth_to_space", "einsum", "flatten", "flip", "fold", "fourier", "frames",
+    "gather", "gather_elements", "gather_nd", "global_pool", "grid_sample", "group_norm", "instance_norm", "lined_up",
+    "matmul", "noise", "noisy", "normalise", "pad", "pointwise", "pool", "rearranged", "recurrent", "require_rank",
+    "resize", "round_down", "round_toward_zero", "round_up", "round_up_within", "scatter_elements", "scatter_nd",
+    "shuffle_channels", "space_to_depth", "spatial_axes", "stack", "stft", "strided_view", "tile", "to_sizes",
+    "transpose", "unfold", "unpool", "unpooled_sizes",
+]  # fmt: skip

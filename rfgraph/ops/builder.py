@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 
@@ -19,11 +19,12 @@ from rfgraph.graph.steps import Shape, Slice, Status
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import MISSING, Made, Origin, Value
 from rfgraph.ops.assume import Assumption, assumed_output
+from rfgraph.ops.registry import Registry, Rule
+from rfgraph.ops.registry import Results as Results
 
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
 
-Results = Result | Sequence[Result]
 
 # What indexing and arithmetic raise when a file gives a layer the wrong number or kind of operands or attributes.
 _MALFORMED = (IndexError, KeyError, ValueError, TypeError, ZeroDivisionError, OverflowError)
@@ -38,6 +39,7 @@ class Site:
     tensors: Sequence[str]  # its outputs; an empty name is one that is left out
     operands: Sequence[Value]
     family: str = ""  # a wider name for `op`, as Python is for the class of a Python layer
+    domain: str = ""  # the set of operators that `op` is from, in formats that have several
     tolerant: bool = False  # its rule copes with operands of unknown shape
     has_body: bool = False  # its rule added layers of its own, which answer for the operands that they read
     declared: Callable[[str], Shape | None] | None = None  # the shape that the file gives an output
@@ -48,6 +50,7 @@ class Builder:
     title: str
     shapes: Mapping[str, Shape]  # by key: the inputs' shapes, and those that replace a layer's own
     assumptions: Mapping[str, Assumption]
+    rules: Registry[Any] = field(default_factory=Registry)  # the user's own
     layers: dict[str, Layer] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     misfits: list[tuple[str, MisfitError]] = field(default_factory=list)  # by layer name
@@ -63,6 +66,12 @@ class Builder:
         shape = self.shapes[name]
         self.layers[name] = Layer(name, name, op, name, "Input", shape, len(self.layers))
         return Value(shape, name)
+
+    def own_rule(self, site: Site) -> Rule[Any] | None:
+        """The user's rule for this operator. One that names no domain is for any."""
+        if not self.rules.entries:
+            return None
+        return self.rules.find(site.op, site.domain) or self.rules.find(site.op) or self.rules.find(site.family)
 
     def layer(self, site: Site, rule: Callable[[], Results] | None) -> list[Value]:
         """Add a layer, and return its outputs."""
@@ -154,6 +163,7 @@ class Builder:
         self.layers[key] = Layer(
             key, site.name, site.op, tensor, kind, shape, len(self.layers),
             links, concat, result.geometry, result.status, constants, _settings(site, constants), result.unproved,
+            rounding=result.rounding,
         )  # fmt: skip
         return Value(shape or (), key, doubt=result.status if shape is None else None)
 

@@ -1,15 +1,15 @@
-"""Convolution, pooling and resampling, shared by every format."""
+"""Windows: their sizes, their padding rules, and the steps that slide them."""
 
-from collections.abc import Callable, Iterable, Sequence
-from fractions import Fraction
-from math import lcm, prod
+from collections.abc import Callable, Sequence
+from enum import Enum
+from math import prod
 from typing import NamedTuple
 
 from rfgraph import limits
 from rfgraph.errors import MisfitError, RFGraphError, TooSmallError
 from rfgraph.graph.layers import Geometry
 from rfgraph.graph.outputs import Output
-from rfgraph.graph.steps import Groups, Resample, Slice, Transposed, Window
+from rfgraph.graph.steps import Groups, Shape, Slice, Transposed, Window
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
 
@@ -28,6 +28,62 @@ def round_up_within(length: int, extent: int, stride: int, pads: tuple[int, int]
     """Round up, but drop a last window that starts past the data."""
     size = round_up(length, extent, stride, pads)
     return size - ((size - 1) * stride >= length + pads[0])
+
+
+def round_toward_zero(length: int, extent: int, stride: int, pads: tuple[int, int]) -> int:
+    """As C divides: a window that overhangs by less than a stride still gives one output."""
+    room = length + sum(pads) - extent
+    return (room // stride if room >= 0 else -(-room // stride)) + 1
+
+
+class Padding(Enum):
+    """As much as gives one output for each stride. If the total is odd, one side gets the extra cell."""
+
+    SAME = "the extra cell goes after"
+    SAME_LOWER = "the extra cell goes before"
+
+    def shared(self, total: int) -> tuple[int, int]:
+        total = max(total, 0)
+        less, more = total // 2, total - total // 2
+        return (less, more) if self is Padding.SAME else (more, less)
+
+
+class Kernel(NamedTuple):
+    """A window as a model states it. One number stands for every axis, and one pad for both sides."""
+
+    size: int | Sequence[int]
+    stride: int | Sequence[int] = 1
+    padding: Padding | int | Sequence[int | tuple[int, int]] = 0
+    dilation: int | Sequence[int] = 1
+    rounding: Rounding = round_down
+
+    def axes(self, x: Value, channel_axis: int) -> range:
+        """The dimensions that it moves along."""
+        axes = spatial_axes(x, channel_axis)
+        wanted = max(len(axes), 1) if isinstance(self.size, int) else len(self.size)
+        require_rank(x, x.rank + wanted - len(axes))
+        return axes
+
+    def over(self, lengths: Sequence[int]) -> Geometry:
+        """On a map of these lengths, with every number spelled out."""
+        size, stride, dilation = (_each_axis(each, len(lengths)) for each in (self.size, self.stride, self.dilation))
+        unpadded = Geometry(size, stride, ((0, 0),) * len(lengths), dilation)
+        if isinstance(self.padding, Padding):
+            sides = zip(lengths, extents(unpadded), stride)
+            pads = [self.padding.shared((length - 1) // hop * hop + extent - length) for length, extent, hop in sides]
+        else:
+            listed = [self.padding] * len(lengths) if isinstance(self.padding, int) else self.padding
+            pads = [(pad, pad) if isinstance(pad, int) else (pad[0], pad[1]) for pad in listed]
+        return Geometry(size, stride, tuple(pads), dilation)
+
+
+def _each_axis(numbers: int | Sequence[int], rank: int) -> Shape:
+    return (numbers,) * rank if isinstance(numbers, int) else tuple(numbers)
+
+
+def spatial_axes(x: Value, channel_axis: int) -> range:
+    """The dimensions after the channels; or, if `channel_axis` is -1, those between the batch and the channels."""
+    return range(1, x.rank - 1) if channel_axis == -1 else range(channel_axis + 1, x.rank)
 
 
 def extents(geometry: Geometry) -> list[int]:
@@ -61,11 +117,12 @@ def mix_channels(value: Value, axis: int, outputs: int, groups: int) -> Value:
     return value if channels == outputs == groups else value.mapped(Groups(axis, channels, outputs, groups))
 
 
-def across_channels(value: Value, size: int) -> Value:
+def across_channels(value: Value, size: int, channel_axis: int = 1) -> Value:
     """A centred window over the channels, as local response normalisation has."""
     extents(Geometry((size,), (1,), ((0, 0),), (1,)))
-    channels = value.shape[value.dim(1)]
-    return value.mapped(Slice(1, channels, channels, size, 1, (size - 1) // 2, 1))
+    axis = value.dim(channel_axis)
+    channels = value.shape[axis]
+    return value.mapped(Slice(axis, channels, channels, size, 1, (size - 1) // 2, 1))
 
 
 def slide(value: Value, geometry: Geometry, kind: str, rounding: Rounding = round_down, first: int = 2) -> Output:
@@ -78,7 +135,8 @@ def slide(value: Value, geometry: Geometry, kind: str, rounding: Rounding = roun
             got = dims(shape[first : first + len(spans)])
             raise TooSmallError(f"its {dims(spans)} window does not fit in the {got} map that reaches it")
         value = value.mapped(Window(axis, shape[axis], size, kernel, stride, pads[0], dilation))
-    return Output(value.shape, [value], kind, geometry)
+    rounds_up = rounding(3, 2, 2, (0, 0)) == 2
+    return Output(value.shape, [value], kind, geometry, rounding="up" if rounds_up else "down")
 
 
 def transposed_lengths(lengths: Sequence[int], geometry: Geometry) -> list[int]:
@@ -95,50 +153,3 @@ def scatter(value: Value, geometry: Geometry, sizes: Sequence[int], kind: str = 
     for axis, (size, kernel, stride, pads, dilation) in enumerate(zip(sizes, *geometry, strict=True), first):
         value = value.mapped(Transposed(axis, value.shape[axis], size, kernel, stride, pads[0], dilation))
     return Output(value.shape, [value], kind, geometry)
-
-
-class Grid(NamedTuple):
-    """Where a resampling's outputs lie among its inputs: output o is at o * spacing + origin."""
-
-    spacing: Fraction
-    origin: Fraction = Fraction(0)
-    size_bound: bool = False  # a longer map would have another spacing
-
-
-def corner_grid(length: int, size: int, scaled: bool = False) -> Grid:
-    """The first and last cells coincide. That is a regular pattern only for sizes like 33 and 129."""
-    if size == 1 or length == 1:
-        return Grid(Fraction(0), size_bound=True)
-    whole_ratio = scaled or size % length == 0 or length % size == 0
-    regular = length == size or (not whole_ratio and ((size - 1) % (length - 1) == 0 or (length - 1) % (size - 1) == 0))
-    return Grid(Fraction(length - 1, size - 1), size_bound=not regular)
-
-
-def resample(
-    value: Value,
-    axis: int,
-    size: int,
-    grid: Grid,
-    lobes: int,
-    lobe_width: Fraction = Fraction(1),
-    inside: range | None = None,
-) -> Value:
-    length = value.shape[axis]
-    if size < 1 or length < 1:
-        raise TooSmallError(f"it resizes axis {axis} of {dims(value.shape)} to {size}")
-    limits.require(2 * lobes * float(lobe_width), limits.KERNEL, "its filter")
-    unit = lcm(grid.spacing.denominator, grid.origin.denominator, lobe_width.denominator)
-    reach = abs(grid.origin) + abs(grid.spacing) * size + 2 * lobe_width + 1
-    limits.require(int(reach * unit), limits.ELEMENTS >> 2, "the precision that its positions need")
-    if size == length and grid.spacing == 1 and 0 <= grid.origin < 1 and not (lobes and grid.origin):
-        return value
-    return value.mapped(
-        Resample(axis, length, size, grid.spacing, grid.origin, lobes, lobe_width, grid.size_bound, inside)
-    )
-
-
-def resampled(value: Value, axes: Iterable[int] = ()) -> Output:
-    """A window of one cell marks `axes` as spatial where only a rearrangement moved them."""
-    for axis in axes:
-        value = value.mapped(Window(axis, value.shape[axis], value.shape[axis], 1, 1, 0, 1), lambda x: x)
-    return Output(value.shape, [value], "Resample", constant=value.constant)

@@ -12,7 +12,8 @@ from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
 from rfgraph.importers.caffe.rules import Call, rule
 from rfgraph.ops.builder import Results
-from rfgraph.ops.windows import require_rank, resampled
+from rfgraph.ops.resizing import resampled
+from rfgraph.ops.windows import require_rank
 
 
 @rule("""

@@ -12,7 +12,7 @@ from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
 from rfgraph.importers.caffe.prototxt import Block
 from rfgraph.importers.caffe.rules import Call, rule
-from rfgraph.ops import windows
+from rfgraph.ops import resizing, windows
 from rfgraph.ops.builder import Results
 
 _TEMPORAL = {"kernel_size": "kernel_depth", "stride": "temporal_stride", "pad": "temporal_pad"}
@@ -165,11 +165,11 @@ def interpolation(call: Call) -> Results:
             size = (length - 1) // shrink * zoom + 1
         else:
             size = params.int(side)
-        grid = windows.corner_grid(length, size)
+        grid = resizing.corner_grid(length, size)
         if by_factor and (size - 1) * shrink == (length - 1) * zoom:  # this spacing holds at every size
-            grid = windows.Grid(Fraction(shrink, zoom))
-        x = windows.resample(x, axis, size, grid, lobes=1)
-    return windows.resampled(x)
+            grid = resizing.Grid(Fraction(shrink, zoom))
+        x = resizing.resample(x, axis, size, grid, lobes=1)
+    return resizing.resampled(x)
 
 
 @rule("Upsample")
@@ -182,8 +182,8 @@ def upsample(call: Call) -> Results:
     for axis, side in ((2, "h"), (3, "w")):
         strided = any(name in params for name in ("stride", "stride_h", "stride_w"))
         scale = params.int(f"stride_{side}", params.int("stride", 2)) if strided else params.int("scale", 1)
-        x = windows.resample(x, axis, x.shape[axis] * scale, windows.Grid(Fraction(1, max(scale, 1))), lobes=0)
-    return windows.resampled(x)
+        x = resizing.resample(x, axis, x.shape[axis] * scale, resizing.Grid(Fraction(1, max(scale, 1))), lobes=0)
+    return resizing.resampled(x)
 
 
 def _unpool(call: Call, params: Block) -> Output:

@@ -13,7 +13,7 @@ from rfgraph.graph.steps import NO_CELL, Cells, Shape, Status, Take
 from rfgraph.graph.value import Value, derive
 from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
 from rfgraph.ops.builder import Results
-from rfgraph.ops.windows import resampled
+from rfgraph.ops.resizing import resampled
 
 
 def _cells(indices: Array, lengths: int | Shape) -> Cells:

@@ -8,7 +8,8 @@ from rfgraph.graph.text import dims
 from rfgraph.graph.value import common_shape
 from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
 from rfgraph.ops.builder import Results
-from rfgraph.ops.windows import require_rank, resampled
+from rfgraph.ops.resizing import resampled
+from rfgraph.ops.windows import require_rank
 
 
 @rule("Reshape")

@@ -9,9 +9,9 @@ from rfgraph.errors import MisfitError, RFGraphError
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
 from rfgraph.importers.onnx.node import Node, rule
-from rfgraph.ops import windows
+from rfgraph.ops import resizing
 from rfgraph.ops.builder import Results
-from rfgraph.ops.windows import Grid
+from rfgraph.ops.resizing import Grid
 
 _HALF = Fraction(1, 2)
 _LOBES = {"nearest": 0, "linear": 1, "bilinear": 1, "cubic": 2}
@@ -69,7 +69,7 @@ def _grid(mode: str, length: int, size: int, ratio: Fraction, scaled: bool, roi:
         case "tf_half_pixel_for_nn":
             return Grid(spacing, spacing / 2)
         case "align_corners":
-            return Grid(spacing) if ratio == 1 else windows.corner_grid(length, size, scaled)
+            return Grid(spacing) if ratio == 1 else resizing.corner_grid(length, size, scaled)
         case "tf_crop_and_resize":
             start, end = (side * (length - 1) for side in roi)
             if size == length and start == 0 and end == length - 1:
@@ -114,8 +114,8 @@ def resize(node: Node) -> Results:
             usual = "round_prefer_floor" if modern else "floor" if ratio >= 1 else "ceil"
             grid = _rounded(grid, node.attr("nearest_mode", usual))
         width = 1 / ratio if node.attr("antialias", 0) and 0 < ratio < 1 else Fraction(1)
-        x = windows.resample(x, axis, size, grid, lobes, width, inside)
-    return windows.resampled(x)
+        x = resizing.resample(x, axis, size, grid, lobes, width, inside)
+    return resizing.resampled(x)
 
 
 def _inside(grid: Grid, length: int, size: int) -> range:

@@ -1,0 +1,145 @@
+"""Convolutions and pools, and the operators that undo them. `channel_axis` is 1 for NCHW and -1 for NHWC."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from rfgraph import limits
+from rfgraph.errors import MisfitError, TooSmallError
+from rfgraph.graph.frames import Frames
+from rfgraph.graph.layers import Geometry
+from rfgraph.graph.outputs import Output
+from rfgraph.graph.steps import NO_CELL, Fold, Take, Window
+from rfgraph.graph.text import dims
+from rfgraph.graph.value import Value
+from rfgraph.ops import windows
+from rfgraph.ops.windows import Kernel, Padding, spatial_axes
+
+
+def convolve(x: Value, kernel: Kernel, channels: int, groups: int = 1, channel_axis: int = 1) -> Output:
+    """`channels` is the number that it gives."""
+    kernel.axes(x, channel_axis)
+    return _slide(windows.mix_channels(x, x.dim(channel_axis), channels, groups), kernel, "Conv", channel_axis)
+
+
+def pool(x: Value, kernel: Kernel, channel_axis: int = 1) -> Output:
+    """A window over each channel alone."""
+    return _slide(x, kernel, "Pool", channel_axis)
+
+
+def _slide(x: Value, kernel: Kernel, kind: str, channel_axis: int) -> Output:
+    axes = kernel.axes(x, channel_axis)
+    geometry = kernel.over(x.shape[axes.start : axes.stop])
+    if not isinstance(kernel.padding, Padding):
+        return windows.slide(x, geometry, kind, kernel.rounding, axes.start)
+    output = windows.slide(x, geometry, kind, first=axes.start)
+    output.rounding = "same"
+    return output
+
+
+def global_pool(x: Value, channel_axis: int = 1) -> Output:
+    pooled = x.reduce(spatial_axes(x, channel_axis))
+    return Output(pooled.shape, [pooled], "Pool")
+
+
+def adaptive_pool(x: Value, sizes: Sequence[int], channel_axis: int = 1) -> Output:
+    """Output i of n reads from floor(i * length / n) up to ceil((i + 1) * length / n)."""
+    for axis, size in zip(spatial_axes(x, channel_axis), sizes, strict=True):
+        length = x.shape[axis]
+        if size == 1:
+            x = x.reduce([axis])
+        elif length % size == 0:
+            x = x.mapped(Window(axis, length, size, length // size, length // size, 0, 1))
+        else:
+            limits.require(length + 2 * size, limits.TABLE, "the number of cells that it reads")
+            bins = np.arange(size)
+            starts, ends = bins * length // size, -(-(bins + 1) * length // size)
+            cells = starts + np.arange((ends - starts).max())[:, None]
+            x = x.mapped(Take(axis, length, size, np.where(cells < ends, cells, NO_CELL)))
+    return Output(x.shape, [x], "Pool")
+
+
+def convolve_transposed(
+    x: Value,
+    kernel: Kernel,
+    channels: int,
+    groups: int = 1,
+    channel_axis: int = 1,
+    *,
+    extra: Sequence[int] = (),
+    sizes: Sequence[int] = (),
+) -> Output:
+    """`extra` cells are added at the end of each axis. With a `Padding` rule, the pads are those that give `sizes`."""
+    axes = kernel.axes(x, channel_axis)
+    lengths = x.shape[axes.start : axes.stop]
+    geometry = kernel._replace(padding=0).over(lengths)
+    unpadded = windows.transposed_lengths(lengths, geometry)
+    full = [length + more for length, more in zip(unpadded, extra or [0] * len(axes), strict=True)]
+    if isinstance(kernel.padding, Padding):
+        sizes = sizes or [min(length * stride, most) for length, stride, most in zip(lengths, geometry.stride, full)]
+        geometry = geometry._replace(pads=tuple(kernel.padding.shared(most - size) for most, size in zip(full, sizes)))
+    else:
+        geometry = kernel.over(lengths)
+        sizes = sizes or [most - sum(pads) for most, pads in zip(full, geometry.pads, strict=True)]
+    mixed = windows.mix_channels(x, x.dim(channel_axis), channels, groups)
+    return windows.scatter(mixed, geometry, sizes, "Conv", axes.start)
+
+
+def unpooled_sizes(x: Value, kernel: Kernel, channel_axis: int = 1) -> list[int]:
+    """The lengths of the shortest map that this window pools to `x`."""
+    lengths = [x.shape[axis] for axis in kernel.axes(x, channel_axis)]
+    return windows.transposed_lengths(lengths, kernel.over(lengths))
+
+
+def unpool(x: Value, indices: Value | None, kernel: Kernel, sizes: Sequence[int] = (), channel_axis: int = 1) -> Output:
+    """Each cell goes somewhere in its window. `kernel` is that of the pool which chose the indices."""
+    first = kernel.axes(x, channel_axis).start
+    sizes = sizes or unpooled_sizes(x, kernel, channel_axis)
+    geometry = kernel.over(sizes)
+    operands = [x] if indices is None else [x, indices.broadcast(x.shape)]
+    parts = [windows.scatter(operand, geometry, sizes, first=first).parts[0] for operand in operands]
+    return Output(parts[0].shape, parts, "Resample", geometry)
+
+
+def frames(x: Value, axis: int, size: int, hop: int, pads: tuple[int, int] = (0, 0), dilation: int = 1) -> Value:
+    """Cut an axis into frames that may overlap. It becomes two dimensions: the frame, and the place within it."""
+    axis = x.dim(axis)
+    (extent,) = windows.extents(Geometry((size,), (hop,), (pads,), (dilation,)))
+    count = windows.round_down(x.shape[axis], extent, hop, pads)
+    if count < 1:
+        raise TooSmallError(f"its frame of {extent} does not fit in axis {axis} of {dims(x.shape)}")
+    return x.mapped(Frames(axis, x.shape[axis], count * size, size, hop, pads[0], dilation)).split(axis, (count, size))
+
+
+def unfold(x: Value, kernel: Kernel) -> Output:
+    """From [batch, channels, *lengths] to [batch, channels * taps, blocks]."""
+    axes = kernel.axes(x, 1)
+    geometry = kernel.over(x.shape[2:])
+    for axis, size, hop, pads, dilation in reversed(list(zip(axes, *geometry))):
+        x = frames(x, axis, size, hop, pads, dilation)
+    x = x.transpose([0, 1, *range(3, x.rank, 2), *range(2, x.rank, 2)])
+    x = x.join(1, len(axes) + 1).join(2, len(axes))
+    return Output(x.shape, [x], "Resample")
+
+
+def fold(x: Value, kernel: Kernel, sizes: Sequence[int]) -> Output:
+    """The reverse of `unfold`: blocks are laid on a map of these sizes, and added where they overlap."""
+    windows.require_rank(x, 3)
+    geometry, rank = kernel.over(sizes), len(sizes)
+    sides = zip(sizes, windows.extents(geometry), geometry.stride, geometry.pads, strict=True)
+    blocks = tuple(windows.round_down(*side) for side in sides)
+    if prod(blocks) != x.shape[2]:
+        raise MisfitError(f"it lays out {dims(blocks)} blocks, but gets {dims(x.shape)}")
+    # Overlap-add is written with a map one cell high or wide. The frames do not run along that axis.
+    idle = [axis for axis in range(rank) if blocks[axis] == 1]
+    if len(idle) == rank:
+        idle.remove(max(idle, key=lambda axis: sizes[axis]))
+    x = x.split(2, tuple(count for axis, count in enumerate(blocks) if axis not in idle))
+    x = x.unsqueeze([2 + axis for axis in idle])
+    x = x.split(1, (x.shape[1] // prod(geometry.kernel), *geometry.kernel))
+    x = x.transpose([0, 1, *(dim for axis in range(rank) for dim in (2 + rank + axis, 2 + axis))])
+    for axis, (size, taps, stride, pads, dilation) in enumerate(zip(sizes, *geometry), 2):
+        x = x.join(axis, 2)
+        x = x.mapped(Fold(axis, x.shape[axis], size, taps, stride, pads[0], dilation))
+    return Output(x.shape, [x], "Resample", geometry)
