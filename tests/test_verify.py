@@ -43,5 +43,7 @@ def test_it_names_what_it_cannot_measure(cli, tmp_path):
     net = Net([1, 1, 16])
     net.op("NonZero", net.conv("x", 3), name="found")
     result = cli("verify", net.save(tmp_path / "net.onnx"))
-    assert result.status == 0
+    assert result.status == 1
+    assert "could not confirm:\n- found: its status is dynamic" in result.out
+    assert "in 1 of 2 tensors" in result.out
     assert "Not measured: found: its status is dynamic" in result.out

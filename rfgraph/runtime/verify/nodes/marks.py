@@ -5,16 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rfgraph.runtime.verify.runtime import Array, UnmeasurableError
+from rfgraph.runtime.verify.nodes.operators import Array, UnmeasurableError
 
 Shape = tuple[int, ...]
 
 MOST_ELEMENTS = 1 << 28
 BLOCK = 8
+
+
+class Notes(NamedTuple):
+    """What marks alone would lose between the operators that make up one attention or one unpooling."""
+
+    # The value of each cell where constants decide it, and NaN where the data does. It broadcasts to the shape.
+    fixed: Array | None = None
+    # For scores, the marks of each pair of positions. As a whole, scores are global and their own marks are cut.
+    pairs: Callable[[], Marked] | None = None
+    is_weights: bool = False  # it comes from a softmax under a mask
+    # For a pool's indices: the shape of what was pooled, and by dimension the cells that each index may point at.
+    pooled: tuple[Shape, dict[int, Array]] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +42,8 @@ class Marked:
     depends: bool = True  # on the input being measured
     is_global: bool = False
     vague: bool = False  # it has come through a map of one cell, where reading all cannot be told from reading one
-    scores: bool = False  # it pairs every position with every other
+    at_least: bool = False  # behind a mask with no limit, where more than the marked part may be counted as local
+    notes: Notes | None = None  # set only by `notes.py`, and left off by `Call.marked`
 
     @classmethod
     def seed(cls, shape: Shape, axes: Sequence[int]) -> Marked:
@@ -52,8 +65,7 @@ class Marked:
         return replace(self, shape=shape, marks=tuple(change(mark) for mark in self.marks))
 
     def full(self, mark: Array) -> Array:
-        if np.prod(self.shape, dtype=float) > MOST_ELEMENTS:
-            raise UnmeasurableError("the tensor is too large to hold")
+        require_room(self.shape)
         return np.broadcast_to(mark, self.shape)
 
     def cut(self) -> Marked:
@@ -118,6 +130,11 @@ class Marked:
         return replace(result, marks=tuple(marks))
 
 
+def require_room(shape: Shape) -> None:
+    if np.prod(shape, dtype=float) > MOST_ELEMENTS:
+        raise UnmeasurableError("the tensor is too large to hold")
+
+
 def along(values: Array, dim: int, rank: int) -> Array:
     return values.reshape([-1 if each == dim else 1 for each in range(rank)])
 
@@ -147,7 +164,7 @@ def finest(places: Sequence[Array], merged: Array) -> Array:
 
 def inherited(result: Marked, operands: Sequence[Marked]) -> Marked:
     flags: dict[str, Any] = {
-        name: any(getattr(each, name) for each in operands) for name in ("depends", "is_global", "vague", "scores")
+        name: any(getattr(each, name) for each in operands) for name in ("depends", "is_global", "vague", "at_least")
     }
     return replace(result, **flags)
 
@@ -168,5 +185,11 @@ def union(operands: Sequence[Marked], shape: Shape) -> Marked:
     marks = [reduce(np.maximum, group) for group in zip(*(each.marks for each in kept))]
     for at in range(2, len(marks), 3) if len(alive) > 1 else ():
         marks[at] = finest([each.marks[at] for each in kept], marks[at])
-    result = inherited(Marked(shape, tuple(marks)), [*kept, *operands])
-    return replace(result, scores=True) if len(gates) == len(alive) > 1 else result
+    return inherited(Marked(shape, tuple(marks)), [*kept, *operands])
+
+
+def overlaid(operands: Sequence[Marked], shape: Shape) -> Marked:
+    """The union with nothing cut."""
+    widened = [operand.widened(len(shape)) for operand in operands]
+    marks = [reduce(np.maximum, group) for group in zip(*(each.marks for each in widened))]
+    return inherited(Marked(shape, tuple(marks)), operands)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from rfgraph.runtime.verify.marks import Marked
-from rfgraph.runtime.verify.runtime import Array, Proto, Runtime, UnmeasurableError, attributes
+from rfgraph.runtime.verify.nodes.marks import Marked, Notes
+from rfgraph.runtime.verify.nodes.operators import Array, Proto, Runtime, UnmeasurableError, attributes
 
 Tensor = Marked | Array  # a tensor that no input affects has its real value
 
@@ -20,6 +20,7 @@ class Call:
     runtime: Runtime
     mark_count: int
     memo: dict[object, Any]  # probes already made
+    masked_constants: set[str]  # constants whose zeros come from a mask, and so hold for any weights
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -29,7 +30,15 @@ class Call:
         tensor = self.inputs[position]
         if tensor is None:
             raise UnmeasurableError(f"an input of {self.node.op_type} is missing")
-        return tensor if isinstance(tensor, Marked) else Marked.blank(tensor.shape, self.mark_count)
+        if isinstance(tensor, Marked):
+            return replace(tensor, notes=None)
+        return Marked.blank(tensor.shape, self.mark_count)
+
+    def notes(self, position: int) -> Notes:
+        tensor = self.inputs[position]
+        if isinstance(tensor, Marked):
+            return tensor.notes or Notes()
+        return Notes(fixed=tensor)
 
     def constants(self, data: Sequence[int]) -> list[Array | None]:
         """The inputs, with None for those in `data`; no other may depend on the model's input."""

@@ -9,10 +9,10 @@ from math import prod
 
 import numpy as np
 
-from rfgraph.runtime.verify.handlers.call import Call, Tensor, handles
-from rfgraph.runtime.verify.marks import Marked, union
-from rfgraph.runtime.verify.probes import Disturbance
-from rfgraph.runtime.verify.runtime import Array, UnmeasurableError
+from rfgraph.runtime.verify.nodes.handlers.call import Call, Tensor, handles
+from rfgraph.runtime.verify.nodes.marks import Marked, Shape, require_room, union
+from rfgraph.runtime.verify.nodes.operators import Array, UnmeasurableError
+from rfgraph.runtime.verify.nodes.probes import Disturbance
 
 
 @handles("Shape Size RandomNormalLike RandomUniformLike")
@@ -29,11 +29,7 @@ def shape_only(call: Call) -> Sequence[Tensor]:
 
 @handles("Identity Cast CastLike Dropout Not BitwiseNot QLinearSigmoid QLinearLeakyRelu")
 def unchanged(call: Call) -> Sequence[Tensor]:
-    return [each for each in call.inputs[:1] if each is not None]
-
-
-def _is_mask(tensor: Tensor | None) -> bool:
-    return isinstance(tensor, np.ndarray) and tensor.size > 1 and bool(tensor.dtype == bool or tensor.min() <= -1000)
+    return [call.marked(0) if isinstance(call.inputs[0], Marked) else np.asarray(call.inputs[0])]
 
 
 @handles("""
@@ -48,13 +44,25 @@ def elementwise(call: Call) -> Sequence[Tensor]:
         for at, each in enumerate(call.inputs)
         if isinstance(each, Marked) or (each is not None and not lined_up)
     ]
+    if call.settings.get("broadcast") and "axis" in call.settings:
+        operands[1] = _lined_up_at(operands[1], call.settings["axis"], len(operands[0].shape))
+    if op == "PRelu" and not _broadcasts(operands[1].shape, operands[0].shape):  # a slope for each channel
+        operands[1] = _lined_up_at(operands[1], 1, len(operands[0].shape))
     shape = np.broadcast_shapes(*(operand.shape for operand in operands))
-    if any(operand.scores for operand in operands) and any(map(_is_mask, call.inputs)):
-        raise UnmeasurableError("attention with a fixed mask is not measured")
     if op == "Where" and isinstance(first, np.ndarray):
         sides = [each.widened(len(shape)) for each in operands[1:]]
         operands = [side.mapped(partial(np.multiply, keep), side.shape) for side, keep in zip(sides, (first, ~first))]
     return [union(operands, shape)]
+
+
+def _lined_up_at(operand: Marked, axis: int, rank: int) -> Marked:
+    """Up to opset 6, the second operand's dimensions line up with the first's from `axis` on, not at the end."""
+    own = len(operand.shape)
+    return operand.arranged([*range(own), *[None] * (rank - axis % rank - own)])
+
+
+def _broadcasts(shape: Shape, target: Shape) -> bool:
+    return all(length in (1, wanted) for length, wanted in zip(reversed(shape), reversed(target)))
 
 
 @handles("""
@@ -73,54 +81,6 @@ def reduction(call: Call) -> Sequence[Tensor]:
     )
     dims = [dim % rank for dim in dims or (() if settings.get("noop_with_empty_axes") else range(rank))]
     return [x.reduced(dims).arranged([dim for dim in range(rank) if settings.get("keepdims", 1) or dim not in dims])]
-
-
-def _contracted(operands: Sequence[Marked], terms: Sequence[str], result: str, added: Sequence[Marked] = ()) -> Marked:
-    parts = []
-    for operand, term in zip(operands, terms):
-        if len(set(term)) != len(operand.shape):
-            raise UnmeasurableError("this product is not measured")
-        reduced = operand.reduced(dim for dim, letter in enumerate(term) if letter not in result)
-        parts.append(
-            replace(reduced, scores=False).arranged(
-                [term.index(letter) if letter in term else None for letter in result]
-            )
-        )
-    return union([*parts, *added], np.broadcast_shapes(*(part.shape for part in parts)))
-
-
-_BATCH = "ABCDEFGHIJKL"
-
-
-@handles("MatMul MatMulInteger QLinearMatMul Gemm QGemm FusedGemm")
-def matrix_product(call: Call) -> Sequence[Tensor]:
-    op, settings = call.node.op_type, call.settings
-    a, b = call.marked(0), call.marked(3 if op.startswith("Q") else 1)
-    ranks = len(a.shape), len(b.shape)
-    terms = (
-        (_BATCH + ("km" if settings.get("transA") else "mk"))[-ranks[0] :],
-        (_BATCH + ("nk" if settings.get("transB") else "kn"))[-ranks[1] :],
-    )
-    terms = terms[0], "k" if ranks[1] == 1 else terms[1]
-    added = [each for each in call.inputs[2:3] if isinstance(each, Marked) and op.endswith("Gemm")]
-    return [_contracted((a, b), terms, "".join(letter for letter in _BATCH + "mn" if letter in "".join(terms)), added)]
-
-
-@handles("Einsum")
-def einsum(call: Call) -> Sequence[Tensor]:
-    left, arrow, right = call.settings["equation"].decode().replace(" ", "").partition("->")
-    if not arrow:
-        raise UnmeasurableError("this product is not measured")
-    operands, digits = [call.marked(at) for at in range(len(call.inputs))], "0123456789"
-    terms = [
-        term.replace("...", digits[len(digits) - len(each.shape) + len(term) - 3 :])
-        for term, each in zip(left.split(","), operands)
-    ]
-    return [
-        _contracted(
-            operands, terms, right.replace("...", "".join(digit for digit in digits if digit in "".join(terms)))
-        )
-    ]
 
 
 @handles("DynamicQuantizeLinear")
@@ -155,26 +115,37 @@ def shape_keeping(call: Call) -> Sequence[Tensor]:
     if call.settings.get("exclusive") or call.node.op_type in ("Hardmax", "Bernoulli"):
         raise UnmeasurableError(f"{call.node.op_type} is not measured")
 
-    def disturbance() -> Disturbance:
-        x.full(x.marks[0])
-        found = Disturbance(lambda values: operator(values, *others)[0], x.shape)
-        if found.output.shape != x.shape:
+    constants = [each for each in others if each is not None]
+    identity = tuple(each.shape if each.dtype.kind == "f" else each.tobytes() for each in constants)
+
+    def disturbance(shape: Shape) -> Disturbance:
+        require_room(shape)
+        found = Disturbance(lambda values: operator(values, *others)[0], shape)
+        if found.output.shape != shape:
             raise UnmeasurableError(f"{call.node.op_type} is not measured")
         return found
 
     def taps(dim: int) -> Array:
-        return disturbance().taps(dim)
+        return disturbance(x.shape).taps(dim)
 
     def mixed_dims() -> list[int]:
-        probe = disturbance()
+        try:
+            probe = disturbance(_shrunk(x.shape, constants))
+        except UnmeasurableError:  # an attribute ties it to its size
+            probe = disturbance(x.shape)
         return [dim for dim in range(len(x.shape)) if probe.mixes(dim)]
 
-    constants = tuple(each.tobytes() for each in others if each is not None and each.dtype.kind != "f")
-    dims = call.remembered((x.shape, constants), mixed_dims)
+    dims = call.remembered((x.shape, identity), mixed_dims)
     if x.runs_along(dims):
         return [replace(x, is_global=True)]
     result = x.noting_one_cell() if dims or 1 in x.shape[1:] else x
     for dim in dims:
         if any(mark.shape[dim] > 1 for mark in x.marks):
-            result = result.gathered(dim, call.remembered((x.shape, constants, dim), partial(taps, dim)))
+            result = result.gathered(dim, call.remembered((x.shape, identity, dim), partial(taps, dim)))
     return [result]
+
+
+def _shrunk(shape: Shape, constants: Sequence[Array]) -> Shape:
+    """A few cells show whether a dimension is mixed. The channels stay, and so do lengths that a constant has."""
+    tied = {length for each in constants for length in each.shape}
+    return tuple(length if dim < 2 or length in tied else min(length, 4) for dim, length in enumerate(shape))

@@ -8,9 +8,9 @@ from math import prod
 
 import numpy as np
 
-from rfgraph.runtime.verify.handlers.call import Call, Tensor, handles
-from rfgraph.runtime.verify.marks import Marked, Shape, along, compact, finest, inherited, spans
-from rfgraph.runtime.verify.runtime import Array, UnmeasurableError
+from rfgraph.runtime.verify.nodes.handlers.call import Call, Tensor, handles
+from rfgraph.runtime.verify.nodes.marks import Marked, Shape, along, compact, finest, inherited, require_room, spans
+from rfgraph.runtime.verify.nodes.operators import Array, UnmeasurableError
 
 _DATA_POSITIONS = {"ScatterND": (0, 2), "ScatterElements": (0, 2), "Scatter": (0, 2)}
 
@@ -27,17 +27,15 @@ def movement(call: Call) -> Sequence[Tensor]:
         return [_embedding(call)]
     if op == "QLinearConcat":
         call, op = replace(call, inputs=call.inputs[2::3]), "Concat"
+    if op == "Concat":
+        return [_unless_empty(_concatenated(call))]
     if call.settings.get("reduction", b"none") != b"none":
         raise UnmeasurableError("a scatter that adds up is not measured")
-    data = range(len(call.inputs)) if op == "Concat" else _DATA_POSITIONS.get(op, (0,))
+    data = _DATA_POSITIONS.get(op, (0,))
     operands, arguments = {at: call.marked(at) for at in data}, call.constants(data)
     if op == "Pad" and len(arguments) > 2:
         arguments[2] = None  # padding must carry no mark
-    operator = (
-        call.runtime.operator(op, call.settings)
-        if op == "Concat"
-        else call.runtime.copy_of(call.node, without=["value"])
-    )
+    operator = call.runtime.copy_of(call.node, without=["value"])
     moved: list[list[tuple[Shape, Array]]] = []
     for which in range(call.mark_count):
         if which and not any(each.marks[which].any() for each in operands.values()):
@@ -50,11 +48,35 @@ def movement(call: Call) -> Sequence[Tensor]:
             )
         )
         moved.append([(output.shape, compact(output)) for output in outputs])
-    sources = [each.noting_one_cell() if op in ("Expand", "Tile", "Concat") else each for each in operands.values()]
+    sources = [each.noting_one_cell() if op in ("Expand", "Tile") else each for each in operands.values()]
     results = [inherited(Marked(parts[0][0], tuple(mark for _, mark in parts)), sources) for parts in zip(*moved)]
-    if op == "Concat":
-        results = [_one_numbering(results[0], list(operands.values()), call.settings["axis"])]
-    return [result if prod(result.shape) else np.zeros(result.shape, np.float32) for result in results]
+    return [_unless_empty(result) for result in results]
+
+
+def _unless_empty(result: Marked) -> Tensor:
+    return result if prod(result.shape) else np.zeros(result.shape, np.float32)
+
+
+def _concatenated(call: Call) -> Marked:
+    """Marks are joined as they are held, so a dimension along which none of them varies costs nothing."""
+    pieces = [call.marked(at) for at in range(len(call.inputs))]
+    pieces = [piece for piece in pieces if prod(piece.shape)] or pieces
+    dim = call.settings.get("axis", 1) % len(pieces[0].shape)
+
+    def with_length(shape: Shape, length: int) -> Shape:
+        return (*shape[:dim], length, *shape[dim + 1 :])
+
+    if len({with_length(piece.shape, 0) for piece in pieces}) > 1:
+        raise UnmeasurableError("Concat does not fit at this size")
+    marks = []
+    for group in zip(*(piece.marks for piece in pieces)):
+        common = np.broadcast_shapes(*(with_length(mark.shape, 1) for mark in group))
+        parts = [np.broadcast_to(mark, with_length(common, piece.shape[dim])) for mark, piece in zip(group, pieces)]
+        require_room(with_length(common, sum(piece.shape[dim] for piece in pieces)))
+        marks.append(compact(np.concatenate(parts, dim)))
+    shape = with_length(pieces[0].shape, sum(piece.shape[dim] for piece in pieces))
+    joined = inherited(Marked(shape, tuple(marks)), [piece.noting_one_cell() for piece in pieces])
+    return _one_numbering(joined, pieces, dim)
 
 
 def _one_numbering(joined: Marked, pieces: list[Marked], dim: int) -> Marked:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rfgraph.runtime.verify.marks import Shape, along
-from rfgraph.runtime.verify.runtime import Array
+from rfgraph.runtime.verify.nodes.marks import Shape, along
+from rfgraph.runtime.verify.nodes.operators import Array
 
 Run = Callable[[Array], Array]
 

@@ -7,22 +7,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import ceil
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rfgraph.engine.reach import Reaches
 from rfgraph.errors import RFGraphError
-from rfgraph.graph.layers import facts_of, layers_of
 from rfgraph.graph.text import dims
-from rfgraph.report.regions import spatial_dims
 from rfgraph.report.rows import Row
-from rfgraph.runtime.verify.marks import Marked, Shape, spans
-from rfgraph.runtime.verify.measure import Measurement
-from rfgraph.runtime.verify.runtime import Array, UnmeasurableError
-
-if TYPE_CHECKING:
-    from rfgraph.report.core import Analysis, Input
+from rfgraph.runtime.verify.claims import Claims, Regions, Span
+from rfgraph.runtime.verify.nodes.marks import Marked, Shape, spans
+from rfgraph.runtime.verify.nodes.measure import Measurement
+from rfgraph.runtime.verify.nodes.operators import Array, UnmeasurableError
 
 _LONGEST = 1 << 22  # marks are float32
 
@@ -31,10 +25,9 @@ _LONGEST = 1 << 22  # marks are float32
 class Comparison:
     """Of the layers that depend on one input."""
 
-    report: Analysis
-    source: Input
+    claims: Claims
     measurement: Measurement
-    reanalyse: Callable[[Shape], Analysis]  # with this input at another shape
+    reanalyse: Callable[[Shape], Claims]  # with this input at another shape
     advance: Callable[[], object]  # called for each tensor
     differences: list[str] = field(default_factory=list)
     unmeasured: dict[str, str] = field(default_factory=dict)  # by key, the reason
@@ -42,20 +35,25 @@ class Comparison:
     settled: set[tuple[str, int]] = field(default_factory=set)  # (key, axis) whose rf is confirmed or refuted
     within_input: set[tuple[str, int]] = field(default_factory=set)  # those whose field fits in the input as it is
     doubts: dict[tuple[str, int], str] = field(default_factory=dict)  # differences, unless a longer input clears them
+    read_as_channels: dict[int, str] = field(default_factory=dict)  # by axis, the layer that shows it is not spatial
+
+    def __post_init__(self) -> None:
+        self.source = self.claims.source
 
     def run(self) -> None:
-        rows = [row for row in self.report.layers if row.input == self.source.name and row.key != self.source.key]
+        rows = list(self.claims.rows.values())
         self.unmeasured = dict.fromkeys((row.key for row in rows), "it lies inside a function, a loop or a branch")
-        reaches = dict(self.source.fields.all_real(self.report.nodes))
-        for row, found in self._measured(self.report, rows, self.source.axes):
-            reason = self._compare_regions(row, found, reaches.get(row.key, {}))
+        regions = self.claims.all_regions()
+        for row, found in self._measured(self.claims, rows, self.source.axes):
+            reason = self._compare_regions(row, found, regions.get(row.key, {}))
             if reason is not None:
                 self.unmeasured[row.key] = reason
                 continue
             del self.unmeasured[row.key]
-            if isinstance(found, Marked):
+            if isinstance(found, Marked) and not found.at_least:
                 for at, length in enumerate(self.source.size):
                     self._compare_field(row, at, found.marks[3 * at : 3 * at + 3], length)
+        self.read_as_channels = self.measurement.read_as_channels
         for at in range(len(self.source.axes)):
             self._on_longer_input(at)
         self.differences += [text for place, text in self.doubts.items() if place not in self.settled]
@@ -67,14 +65,10 @@ class Comparison:
     def has_field(self, row: Row) -> bool:
         return bool(row.rf) and all((row.key, axis) in self.settled for axis in self.source.axes)
 
-    def _measured(self, report: Analysis, rows: list[Row], axes: tuple[int, ...]) -> Iterator[tuple[Row, Marked | str]]:
-        layers = layers_of(report.graph)
-        shapes = {
-            layers[key].tensor: layers[key].shape or () for key in (*facts_of(report.graph).inputs, self.source.key)
-        }
+    def _measured(self, claims: Claims, rows: list[Row], axes: tuple[int, ...]) -> Iterator[tuple[Row, Marked | str]]:
         uses = Counter(row.tensor for row in rows)
         waiting = {row.tensor: row for row in rows if uses[row.tensor] == 1}
-        for name, outcome in self.measurement.run(shapes, layers[self.source.key].tensor, axes):
+        for name, outcome in self.measurement.run(claims.input_shapes, claims.tensor, axes):
             self.advance()
             if (row := waiting.pop(name, None)) is not None:
                 known = (
@@ -86,38 +80,43 @@ class Comparison:
             if not waiting:
                 break
 
-    def _compare_regions(self, row: Row, found: Marked | str, reaches: Reaches) -> str | None:
+    def _compare_regions(self, row: Row, found: Marked | str, regions: Regions) -> str | None:
         """Returns the reason, if they cannot be compared."""
         if not row.is_known:
             return f"its status is {row.status}"
         if isinstance(found, str):
             return found
-        if self.source.fields.trace_of(row.key) is not self.source.fields.joint and row.rf:
+        if self.claims.is_global_along_some_axes(row):
             return "every path to it is global along one of the axes"
-        problem = self._region_problem(row, found, reaches)
+        problem = self._region_problem(row, found, regions)
         if problem is None:
             self.regions.append(row)
         elif found.vague and (row.global_via or found.is_global) and found.shape == row.shape:
             return "a map of one cell does not show whether a layer reads all of it"
+        elif found.notes and found.notes.fixed is not None and found.notes.pairs and found.shape == row.shape:
+            return "it lies inside masked attention, which is measured at its end"
+        elif found.at_least and not row.global_via and found.shape == row.shape:
+            return "this input is too short to show whether its mask has a limit"
         else:
             self.differences.append(f"{row.name}: {problem}")
             self.settled.update((row.key, axis) for axis in self.source.axes)
         return None
 
-    def _region_problem(self, row: Row, found: Marked, reaches: Reaches) -> str | None:
+    def _region_problem(self, row: Row, found: Marked, regions: Regions) -> str | None:
         if found.shape != row.shape:
             return f"shape {dims(row.shape or ())}, measured {dims(found.shape)}"
         if found.is_global != bool(row.global_via) and (row.status == "exact" or found.is_global):
             return f"global via {row.global_via}, measured as {'global' if found.is_global else 'local'}"
-        tables = {axis: reach.expanded(found.shape) for axis, reach in reaches.items()}
-        is_read = np.ones((), bool) if tables else np.zeros((), bool)
-        for table in tables.values():
-            is_read = is_read & np.isfinite(table[0])
+        is_read = np.array(bool(regions))
+        for span in regions.values():
+            is_read = is_read & np.isfinite(span.first)
+        is_exact = row.status == "exact" and not found.at_least
         for at, (axis, length) in enumerate(zip(self.source.axes, self.source.size)):
-            table = tables.get(axis, np.zeros(2))
-            for side, claimed, mark in zip(("first", "last"), (table[0] + length, table[1] + 1), found.marks[3 * at :]):
+            span = regions.get(axis, Span(np.zeros(()), np.zeros(())))
+            as_marks = length - span.first, span.last + 1
+            for side, claimed, mark in zip(("first", "last"), as_marks, found.marks[3 * at :]):
                 claimed, mark = np.broadcast_arrays(np.where(is_read, claimed, 0), mark)
-                wrong = claimed != mark if row.status == "exact" else claimed < mark
+                wrong = claimed != mark if is_exact else claimed < mark
                 if wrong.any():
                     unit = tuple(int(index) for index in np.argwhere(wrong)[0])
                     said, seen = (
@@ -129,7 +128,7 @@ class Comparison:
 
     @cached_property
     def multiples(self) -> dict[int, int]:
-        return {axis: self.source.fields.multiple(axis) for axis in self.source.axes}
+        return {axis: self.claims.multiple(axis) for axis in self.source.axes}
 
     def _compare_field(self, row: Row, at: int, marks: tuple[Array, ...], length: int) -> None:
         """`rf` ignores borders, so only units clear of them count; and a wrapped unit spans nearly all the input."""
@@ -152,7 +151,7 @@ class Comparison:
             self.within_input.add((row.key, axis))
         if widest == claimed:
             self.settled.add((row.key, axis))
-            if roomy and not self._drifts(row, at):
+            if roomy and not self.claims.changes_with_size(row, at):
                 self._compare_placing(row, at, np.where(read, first, np.inf), marks[2], length)
         elif roomy and (widest > claimed or self._shows_every_branch(row, at)):
             self.doubts[row.key, axis] = f"{row.name}: rf on axis {axis} is {claimed}, measured {widest}"
@@ -160,18 +159,15 @@ class Comparison:
     def _shows_every_branch(self, row: Row, at: int) -> bool:
         """Where another axis's field meets the borders, a branch may lie wholly in its padding and add nothing."""
         others = [axis for axis in self.source.axes if axis != self.source.axes[at]]
-        return all((row.key, axis) in self.within_input for axis in others) and not self._drifts(row, at)
+        return all((row.key, axis) in self.within_input for axis in others) and not self.claims.changes_with_size(
+            row, at
+        )
 
     def _compare_placing(self, row: Row, at: int, first: Array, place: Array, length: int) -> None:
         """Follow `stride` from `start` to two units in the middle, a whole number of periods on."""
         axis, stride, start = self.source.axes[at], (row.stride or ())[at] or 1, row.start[at] if row.start else None
         lying = [dim for dim in range(first.ndim) if spans(place, (dim,))]
-        if (
-            start is None
-            or len(lying) != 1
-            or stride < 0
-            or len(spatial_dims(self.report, row)) < len(self.source.axes)
-        ):
+        if start is None or len(lying) != 1 or stride < 0 or not self.claims.keeps_axes_apart(row):
             return
         line, multiple = first.min(tuple(set(range(first.ndim)) - set(lying))), self.multiples[axis]
         middle = (length - ((row.rf or ())[at] or 0)) // 2
@@ -186,10 +182,6 @@ class Comparison:
                 )
                 return
 
-    def _drifts(self, row: Row, at: int) -> bool:
-        reach = self.source.fields.trails(row.key)[at].reach
-        return reach is not None and bool(reach.drifts)
-
     def _on_longer_input(self, at: int) -> None:
         axis = self.source.axes[at]
         rows = [
@@ -197,20 +189,27 @@ class Comparison:
             for row in self.regions
             if row.rf and row.rf[at] and row.status == "exact" and (row.key, axis) not in self.settled
         ]
-        rows = [row for row in rows if not self._drifts(row, at)]
+        rows = [row for row in rows if not self.claims.changes_with_size(row, at)]
         if not rows:
             return
         multiple, widest = self.multiples[axis], max((row.rf or ())[at] or 0 for row in rows)
         length = self.source.size[at] + multiple * max(
             1, ceil((1.6 * widest + 4 * multiple + 8 - self.source.size[at]) / multiple)
         )
+        if length >= _LONGEST:
+            return
         try:
-            longer = self.reanalyse(self.report.nodes[self.source.key].with_lengths([axis], [length]))
+            longer = self.reanalyse((*self.source.shape[:axis], length, *self.source.shape[axis + 1 :]))
         except RFGraphError:
             return
-        # A layer that resizes to a fixed size is another layer on a longer input.
-        others = longer.rows[self.source.name]
-        rows = [row for row in rows if row.key in others and others[row.key].stride == row.stride and length < _LONGEST]
-        for row, found in self._measured(longer, rows, (axis,)) if rows else ():
-            if isinstance(found, Marked) and (found.is_global or not row.global_via):
+        others = longer.rows
+        wanted = {row.key: row for row in rows if row.key in others and others[row.key].stride == row.stride}
+        for other, found in self._measured(longer, list(others.values()), (axis,)) if wanted else ():
+            # A layer with its size written in is another layer on a longer input, and so are all after it.
+            if isinstance(found, Marked) and other.shape not in (None, found.shape):
+                return
+            row = wanted.pop(other.key, None)
+            if row and isinstance(found, Marked) and not found.at_least and (found.is_global or not row.global_via):
                 self._compare_field(row, at, found.marks, length)
+            if not wanted:
+                return

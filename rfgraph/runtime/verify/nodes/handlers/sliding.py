@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from rfgraph.runtime.verify.handlers.call import Call, Tensor, handles
-from rfgraph.runtime.verify.marks import BLOCK, Marked, spans, union
-from rfgraph.runtime.verify.probes import linear_taps
-from rfgraph.runtime.verify.runtime import Array, UnmeasurableError
+from rfgraph.runtime.verify.nodes.handlers.call import Call, Tensor, handles
+from rfgraph.runtime.verify.nodes.marks import BLOCK, Marked, spans, union
+from rfgraph.runtime.verify.nodes.operators import Array, UnmeasurableError
+from rfgraph.runtime.verify.nodes.probes import linear_taps
 
 _WINDOW_SETTINGS = (
     "auto_pad",
@@ -27,18 +27,19 @@ _WINDOW_SETTINGS = (
 )
 
 
-def _slid(call: Call, x: Marked, op: str, kernel: Sequence[int], settings: dict[str, Any]) -> Marked:
-    operator, shape = call.runtime.operator(op, settings), (1, 1, *x.shape[2:])
-    weights = [np.ones((1, 1, *kernel), np.float32)] if op.startswith("Conv") else []
-    dilations = settings.get("dilations") or [1] * len(kernel)
+def _taps(call: Call, x: Marked, op: str, kernel: Array) -> dict[int, Array]:
+    """By dimension, the cells that each output reads. `kernel` is true at the taps that count."""
+    operator, shape = call.runtime.operator(op, _window_settings(call)), (1, 1, *x.shape[2:])
+    weights = [kernel.astype(np.float32)[None, None]] if op.startswith("Conv") else []
+    dilations = call.settings.get("dilations") or [1] * kernel.ndim
 
     def probe(dim: int) -> Array:
-        classes = next(size for size in count(kernel[dim - 2]) if gcd(size, dilations[dim - 2]) == 1)
+        classes = next(size for size in count(kernel.shape[dim - 2]) if gcd(size, dilations[dim - 2]) == 1)
         return linear_taps(lambda pattern: operator(pattern, *weights)[0], shape, dim, classes)
 
-    return x.windowed(
-        call.remembered((shape, tuple(kernel)), lambda: {dim: probe(dim) for dim in range(2, len(shape))})
-    )
+    key = op, shape, kernel.shape, kernel.tobytes()
+    taps: dict[int, Array] = call.remembered(key, lambda: {dim: probe(dim) for dim in range(2, len(shape))})
+    return taps
 
 
 def _window_settings(call: Call) -> dict[str, Any]:
@@ -64,16 +65,48 @@ def convolution(call: Call) -> Sequence[Tensor]:
     if groups == 1 and any(spans(place, (1,)) and len(np.unique(place)) > BLOCK for place in x.places):
         x = x.cut()
     x = x.mapped(mixed, (x.shape[0], channels, *x.shape[2:]))
-    result = _slid(call, x, op if op == "ConvTranspose" else "Conv", weight[2:], _window_settings(call))
+    kernel = np.ones(weight[2:], bool)
+    if call.node.input[1] in call.masked_constants:
+        kernel = np.any(np.asarray(call.inputs[1]) != 0, axis=(0, 1))
+    result = x.windowed(_taps(call, x, op if op == "ConvTranspose" else "Conv", kernel))
     return [union([result, *map(call.marked, added)], result.shape)]
 
 
 @handles("AveragePool LpPool MaxPool QLinearAveragePool")
 def pool(call: Call) -> Sequence[Tensor]:
-    op = call.node.op_type.removeprefix("QLinear")
-    return [_slid(call, call.marked(0), op, call.settings["kernel_shape"], _window_settings(call))] * len(
-        call.node.output
-    )
+    x = call.marked(0)
+    return [x.windowed(pool_taps(call))] * len(call.node.output)
+
+
+def pool_taps(call: Call) -> dict[int, Array]:
+    kernel = np.ones(call.settings["kernel_shape"], bool)
+    return _taps(call, call.marked(0), call.node.op_type.removeprefix("QLinear"), kernel)
+
+
+@handles("MaxUnpool")
+def unpool(call: Call) -> Sequence[Tensor]:
+    """A value may land on any cell of the window that its index was chosen from."""
+    x, indices = call.marked(0), call.marked(1)
+    size = call.constants([0, 1])[2:]
+    blank = x.full(np.zeros((), np.float32))
+    shape = call.runtime.copy_of(call.node)(blank, blank.astype(np.int64), *size)[0].shape
+    pooled = call.notes(1).pooled
+    if pooled is None:
+        raise UnmeasurableError("the indices of this MaxUnpool do not come from a MaxPool")
+    pooled_shape, taps = pooled
+    if pooled_shape != shape:  # indices count cells row by row, so they would land in other rows and channels
+        raise UnmeasurableError("this MaxUnpool gives another shape than its MaxPool took")
+    landing = {dim: _inverted(cells, shape[dim]) for dim, cells in taps.items()}
+    return [union([x, indices], x.shape).windowed(landing)]
+
+
+def _inverted(taps: Array, length: int) -> Array:
+    """From the cells that each output reads to the outputs that read each cell, in the same form."""
+    readers: list[list[int]] = [[] for _ in range(length)]
+    for tap, output in np.argwhere(taps >= 0):
+        readers[taps[tap, output]].append(output)
+    most = max(1, *map(len, readers))
+    return np.array([each + [-1] * (most - len(each)) for each in readers]).T
 
 
 @handles("STFT")
@@ -93,11 +126,17 @@ def resize(call: Call) -> Sequence[Tensor]:
     x, arguments = call.marked(0), call.constants([0])
     operator = call.runtime.copy_of(call.node, without=["extrapolation_value"])
 
+    full = operator(x.full(np.zeros((), np.float32)), *arguments[1:])[0].shape
+    # ONNX Runtime copies an input whose shape stays the same, even where the coordinates move.
+    is_copied = full == x.shape and _moves_coordinates(call)
+    if is_copied:
+        call.runtime.departures.append(call.node.name or call.node.output[0])
+
     def run(pattern: Array) -> Array:
-        return operator(pattern, *arguments[1:])[0]
+        return operator(pattern, *arguments[1:], by_reference=is_copied)[0]
 
     def probe() -> dict[int, Array]:
-        full, shape = run(x.full(np.zeros((), np.float32))).shape, x.shape
+        shape = x.shape
         by_scales = len(arguments) < 4 or arguments[3] is None or not arguments[3].size
         stretches = call.settings.get("keep_aspect_ratio_policy", b"stretch") == b"stretch"
         crops = call.settings.get("coordinate_transformation_mode") == b"tf_crop_and_resize"
@@ -117,3 +156,10 @@ def resize(call: Call) -> Sequence[Tensor]:
         }
 
     return [x.windowed(probe())]
+
+
+def _moves_coordinates(call: Call) -> bool:
+    if call.settings.get("coordinate_transformation_mode") in (b"tf_crop_and_resize", b"tf_half_pixel_for_nn"):
+        return True
+    scales = call.inputs[1:3][-1:]  # the second input up to opset 10, and then the third
+    return any(isinstance(each, np.ndarray) and (each != 1).any() for each in scales)
