@@ -38,6 +38,7 @@ def no_such(what: str, name: str, choices: Iterable[str]) -> RFGraphError:
     """The error for a mistyped name, with the nearest real ones."""
     import difflib
 
+    name = str(name)  # a caller may have passed a number
     by_lower_case = {choice.lower(): choice for choice in choices}
     containing = sorted((choice for choice in by_lower_case if name.lower() in choice), key=len)
     close = difflib.get_close_matches(name.lower(), by_lower_case, n=3, cutoff=0.5)

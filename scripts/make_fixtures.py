@@ -12,6 +12,7 @@ from pathlib import Path
 
 import architectures
 import numpy as np
+import onnx
 from brute_force import extents, runner
 from models import Net
 
@@ -145,12 +146,12 @@ def write(folder):
     for build in (alexnet, zf5, vgg16, residual, inception, unet):
         twins, expected = build()
         stem = folder / build.__name__
-        twins.net.save(stem.with_suffix(".onnx"))
+        onnx.save(twins.net.checked_model(), stem.with_suffix(".onnx"))
         stem.with_suffix(".prototxt").write_text("\n".join(twins.lines) + "\n", newline="\n")
         rows = ",\n".join(f"  {json.dumps(name)}: {json.dumps(values)}" for name, values in expected.items())
         stem.with_suffix(".expected.json").write_text(f"{{\n{rows}\n}}\n", newline="\n")
     # Two convolutions a block each add (3 - 1) * dilation, for dilations 1, 2 and 4: 1 + 2 * 2 * 7.
-    architectures.causal_net().save(folder / "causal.onnx")
+    onnx.save(architectures.causal_net().checked_model(), folder / "causal.onnx")
     (folder / "causal.expected.json").write_text(
         '{\n  "output": {"stride": 1, "rf": 29, "start": -28}\n}\n', newline="\n"
     )

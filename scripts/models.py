@@ -75,6 +75,17 @@ class Net:
         opsets = [helper.make_opsetid("", self.opset), *(helper.make_opsetid(domain, 1) for domain in sorted(domains))]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10, functions=self.functions)
 
+    def checked_model(self):
+        """With the type and shape of its output declared, as onnx.checker demands."""
+        model = self.model()
+        inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True)
+        (output,) = model.graph.output
+        output.CopyFrom(
+            next(info for info in (*inferred.graph.value_info, *inferred.graph.output) if info.name == output.name)
+        )
+        onnx.checker.check_model(model, full_check=True)
+        return model
+
     def save(self, path, *outputs):
         onnx.save(self.model(*outputs), path, format="protobuf")
         return path

@@ -2,6 +2,7 @@ import json
 
 import make_fixtures
 import networkx as nx
+import onnx
 import pytest
 from conftest import FIXTURES
 
@@ -25,6 +26,11 @@ def test_a_caffe_net_and_its_onnx_twin_agree(path):
     caffe, onnx = ([row._replace(op="") for row in rfgraph.analyze(each)] for each in (path, path.with_suffix(".onnx")))
     assert caffe == onnx
     assert rfgraph.check(path, path.with_suffix(".onnx"))
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.onnx")), ids=lambda path: path.stem)
+def test_the_onnx_fixtures_are_valid(path):
+    onnx.checker.check_model(path, full_check=True)
 
 
 def test_the_script_writes_these_fixtures(tmp_path):

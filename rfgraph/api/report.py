@@ -8,13 +8,14 @@ from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from rfgraph.graph.layers import facts_of
 from rfgraph.graph.shapes import InputShapes, ShapeLike
 from rfgraph.ops.assume import Assumption
 from rfgraph.render import answers  # noqa: F401  (makes answers printable)
 from rfgraph.render import tiling as _tiling_text  # noqa: F401
-from rfgraph.render.formats import render
+from rfgraph.render.formats import format_for, render
 from rfgraph.render.options import Options
-from rfgraph.render.saving import format_for, write_file
+from rfgraph.render.saving import write_file
 from rfgraph.report.analysis import analyse
 from rfgraph.report.core import Analysis
 from rfgraph.report.document import document
@@ -98,5 +99,8 @@ class Report(Analysis):
         return render(self, format, Options(**options))
 
     def save(self, path: str | PathLike[str], format: str | None = None, **options: Any) -> None:
-        """Write a file, whole or not at all. Its extension picks the format."""
-        write_file(path, self.render(format or format_for(path), **options), protected=[self.title])
+        """Write a file, whole or not at all, and never over a model or its files. The extension picks the format."""
+        protected: list[str | PathLike[str]] = [*facts_of(self.graph).files()]
+        if options.get("image"):
+            protected.append(options["image"])
+        write_file(path, self.render(format or format_for(path), **options), protected)

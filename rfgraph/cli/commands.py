@@ -1,182 +1,112 @@
-"""What each command does."""
+"""The table of commands. To add one, write its handler and give it an entry."""
 
-from __future__ import annotations
-
-import re
-import sys
-from argparse import Namespace
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
-from rfgraph.api.report import Report, analyze
-from rfgraph.cli import console
-from rfgraph.cli.spelling import with_options
-from rfgraph.errors import RFGraphError
-from rfgraph.graph.shapes import as_shape
-from rfgraph.importers import layer_recipe
-from rfgraph.render.formats import json_text, render
-from rfgraph.render.options import Options
-from rfgraph.render.saving import format_for, refuse_to_overwrite, write_file
-from rfgraph.report.answer import Answer, describe
-
-if TYPE_CHECKING:
-    from rfgraph.report.regions import Part
+from rfgraph.cli import handlers
+from rfgraph.cli.job import Job
+from rfgraph.cli.options import ANALYSIS, INPUT, RESULT, SHAPE, Option, option
+from rfgraph.render.formats import FORMATS
 
 
-def execute(arguments: Namespace) -> int:
-    if arguments.output == "-":
-        arguments.output = None
-    if arguments.output is not None:
-        refuse_to_overwrite(arguments.output, _files_read(arguments))
-        arguments.format = arguments.format or format_for(arguments.output)
-    arguments.format = arguments.format or "table"
-    if arguments.image and arguments.format != "html":
-        raise RFGraphError("--image is for the page; add -o report.html")
-    if arguments.command == "report":
-        return _report(arguments) if len(arguments.models) == 1 else _summaries(arguments)
-    if arguments.format not in ("table", "json"):
-        raise RFGraphError(f"'{arguments.command}' writes text or JSON, not {arguments.format}")
-    answer = _QUESTIONS[arguments.command](arguments)
-    if arguments.format == "json":
-        sys.set_int_max_str_digits(0)  # the number of paths can have thousands of digits
-        _deliver(arguments, json_text(answer.to_dict()))
-    else:
-        _deliver(arguments, with_options(describe(answer, arguments.rate, _display(arguments).width)) + "\n")
-    return 0 if answer else 1
+class Command(NamedTuple):
+    name: str  # empty for the one that runs when none is named
+    operands: str  # as in the usage line; the handler gets each under its name in lower case
+    description: str
+    options: tuple[Option, ...]
+    examples: dict[str, str]  # what follows the name, and what that does
+    handler: Callable[[Job], int]  # returns the exit status
+    formats: tuple[str, ...] = ("table", "json")
 
 
-def _files_read(arguments: Namespace) -> list[str]:
-    return [path for path in (*arguments.models, arguments.image) if path]
+REPORT = Command(
+    name="",
+    operands="MODEL [MODEL ...]",
+    description="Tell which part of the input each layer's units see: their receptive field.",
+    options=(
+        *ANALYSIS,
+        option("--all", "show every tensor, not only the layers that matter", RESULT),
+        option("--image", "a picture to show under the field in the HTML page", RESULT, metavar="PICTURE"),
+    ),
+    examples={
+        "model.onnx": "the field of each layer",
+        "deploy.prototxt --size 480x640": "at another input size",
+        "model.onnx --from pool4 --to pool5": "one layer relative to another",
+        "model.onnx -o report.html": "an interactive page",
+        "a.onnx b.prototxt": "one row a model",
+        "--layers conv1:11,4,0 pool1:3,2,0": "layers as kernel,stride,pad",
+    },
+    handler=handlers.report,
+    formats=tuple(FORMATS),
+)
 
-
-def _deliver(arguments: Namespace, text: str) -> None:
-    if arguments.output is None:
-        console.show(text)
-    else:
-        write_file(arguments.output, text, _files_read(arguments))
-
-
-def _display(arguments: Namespace) -> Options:
-    on_screen = arguments.output is None
-    width = console.terminal_width() if on_screen else None
-    return Options(arguments.all, width, arguments.rate, arguments.image, on_screen and console.wants_colour())
-
-
-def _pairs(given: list[str] | None) -> dict[str, str]:
-    """NAME=VALUE options; a name may itself hold an equals sign."""
-    return {name: value for name, _, value in (item.rpartition("=") for item in given or ())}
-
-
-def _options(arguments: Namespace) -> dict[str, Any]:
-    assume = {name: what.strip().lower() for name, what in _pairs(arguments.assume).items()}
-    if "" in assume:
-        raise RFGraphError("--assume takes OP=pointwise, OP=global or OP=KERNEL,STRIDE,PAD")
-    shapes = _pairs(arguments.input_shape) or None
-    return {
-        "input_shape": shapes,
-        "source": arguments.source,
-        "target": arguments.target,
-        "size": arguments.size,
-        "phase": arguments.phase,
-        "assume": assume,
-    }
-
-
-def _model(arguments: Namespace, options: dict[str, Any]) -> Any:
-    if not arguments.layers:
-        return arguments.models[0]
-    size = as_shape(arguments.size or 224)
-    if arguments.input_shape and not arguments.source:
-        size = as_shape(_pairs(arguments.input_shape).popitem()[1])[2:] or size
-    elif len(size) == 1 and not arguments.rate:
-        size *= 2
-    options["size"] = None
-    return layer_recipe(arguments.layers, size).build({})
-
-
-def _analysed(arguments: Namespace) -> Report:
-    options = _options(arguments)
-    report = analyze(_model(arguments, options), **options)
-    for warning in report.warnings:
-        console.complain("warning", warning)
-    if arguments.rate and all(len(source.axes) != 1 for source in report.inputs):
-        console.complain("warning", "--rate adds times only where an input has one spatial axis")
-    return report
-
-
-def _report(arguments: Namespace) -> int:
-    _deliver(arguments, render(_analysed(arguments), arguments.format, _display(arguments)))
-    return 0
-
-
-def _summaries(arguments: Namespace) -> int:
-    from rfgraph.render.summary import summary_text
-    from rfgraph.report.summary import summarize
-
-    summaries = summarize(arguments.models, **_options(arguments))
-    text = summary_text(summaries, arguments.format, _display(arguments))
-    for summary in summaries:
-        if summary.warnings:
-            console.complain("warning", f"{summary.model}: {summary.warnings}")
-        if summary.error:
-            console.complain(
-                "error",
-                summary.error if summary.error.startswith(summary.model) else f"{summary.model}: {summary.error}",
-            )
-    failed = any(summary.error for summary in summaries)
-    if failed and arguments.output is not None:
-        console.complain("warning", f"{arguments.output} was not written; the result follows")
-        arguments.output = None
-    _deliver(arguments, text)
-    return 2 if failed else 0
-
-
-def _index(text: str) -> list[Part]:
-    parts: list[Part] = []
-    for word in re.split(r"\s*[,x]\s*", text.strip(" []()")):
-        match = re.fullmatch(r"(-?\d{1,18})(?:(?:\.\.|-)(-?\d{1,18}))?|[:*]", word)
-        if match is None:
-            raise RFGraphError(
-                f"'{text.strip()}' is not a position; write 3,4 for one, or 3..5,4..6 for a range with both ends"
-            )
-        parts.append(slice(None) if match[1] is None else (int(match[1]), int(match[2] or match[1])))
-    return parts
-
-
-def _region(arguments: Namespace) -> Answer:
-    index, report = _index(arguments.unit), _analysed(arguments)
-    return (report.affected if arguments.reverse else report.region)(arguments.layer, index, arguments.input)
-
-
-def _check(arguments: Namespace) -> Answer:
-    from rfgraph.api.check import check
-
-    options = _options(arguments)
-    requirements = {name: getattr(arguments, name) for name in ("min_rf", "max_rf", "causal", "seamless")}
-    result = check(_model(arguments, options), arguments.baseline, **requirements, **options)
-    for warning in result.warnings:
-        console.complain("warning", warning)
-    return result
-
-
-def _verify(arguments: Namespace) -> Answer:
-    from rfgraph.api.verify import verify
-
-    options = _options(arguments)
-    return verify(
-        arguments.model,
-        options["input_shape"],
-        arguments.source,
-        target=arguments.target,
-        size=arguments.size,
-        progress=True,
-    )
-
-
-_QUESTIONS: dict[str, Callable[[Namespace], Answer]] = {
-    "region": _region,
-    "tile": lambda arguments: _analysed(arguments).tiling(arguments.tile, arguments.input),
-    "explain": lambda arguments: _analysed(arguments).explain(arguments.layer, arguments.input),
-    "check": _check,
-    "verify": _verify,
-}
+COMMANDS = (
+    Command(
+        name="region",
+        operands="MODEL LAYER UNIT",
+        description="The input box that a unit sees, or the units that a point affects.",
+        options=(
+            option("--reverse", "take UNIT as an input point or box, and give the units it affects"),
+            INPUT,
+            *ANALYSIS,
+        ),
+        examples={
+            "model.onnx conv5 3,4": "one unit",
+            "model.onnx conv5 3..5,4..6": "a range, both ends included",
+            "model.onnx conv5 100,120 --reverse": "the units that a pixel affects",
+        },
+        handler=handlers.region,
+    ),
+    Command(
+        name="tile",
+        operands="MODEL",
+        description="Overlap for running in pieces; history and look-ahead for streaming.",
+        options=(
+            option("--tile", "the size of a piece, to get its core and the share of work wasted", metavar="SIZE"),
+            INPUT,
+            *ANALYSIS,
+        ),
+        examples={
+            "unet.onnx --tile 512": "the core and the waste of such a tile",
+            "vocoder.onnx --output-rate 22050": "in milliseconds too",
+            "denoiser.onnx --time-axis 3 --rate 100": "a spectrogram, 100 frames a second",
+        },
+        handler=handlers.tile,
+    ),
+    Command(
+        name="explain",
+        operands="MODEL [LAYER]",
+        description="The widest and the narrowest path to a layer, step by step.",
+        options=(INPUT, *ANALYSIS),
+        examples={"model.onnx": "the first output", "model.onnx conv5": "one layer"},
+        handler=handlers.explain,
+    ),
+    Command(
+        name="check",
+        operands="MODEL [BASELINE]",
+        description="Exit 1 if the model differs from a baseline, or misses a requirement.",
+        options=(
+            option("--min-rf", "require at least this field at every output", metavar="SIZE"),
+            option("--max-rf", "require at most this field", metavar="SIZE"),
+            option("--causal", "require no look-ahead"),
+            option("--max-lookahead", "require at most this: input positions, or 20ms with a rate", metavar="AMOUNT"),
+            option("--seamless", "require that tiling can be exact"),
+            *ANALYSIS,
+        ),
+        examples={
+            "model.onnx baseline.json": "saved by: rfgraph model.onnx -o baseline.json",
+            "model.onnx deploy.prototxt": "against a second model",
+            "model.onnx --min-rf 400 --causal": "requirements",
+            "model.onnx --max-lookahead 20ms --rate 16000": "",
+        },
+        handler=handlers.check,
+    ),
+    Command(
+        name="verify",
+        operands="MODEL",
+        description="Measure real dependence on ONNX Runtime; exit 1 if the analysis differs.",
+        options=SHAPE,
+        examples={"model.onnx": "", "model.onnx --size 256": ""},
+        handler=handlers.verify,
+    ),
+)

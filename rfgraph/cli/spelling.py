@@ -1,6 +1,7 @@
 """The library's messages name Python arguments. The command shows each as its option."""
 
 import re
+from typing import Any
 
 from rfgraph.errors import ARGUMENT
 
@@ -30,3 +31,12 @@ def _as_option(match: re.Match[str]) -> str:
 
 def _typed(value: object) -> str:
     return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+
+
+def data_with_options(data: Any) -> Any:
+    """The same for every message in an answer's plain data."""
+    if isinstance(data, dict):
+        return {data_with_options(key): data_with_options(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [data_with_options(item) for item in data]
+    return with_options(data) if isinstance(data, str) else data

@@ -10,6 +10,7 @@ from rfgraph.graph.steps import Resample, Shape, Status, Step, Window
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
+    from pathlib import Path
 
     import networkx as nx
 
@@ -85,6 +86,7 @@ class Facts:
     warnings: list[str] = field(default_factory=list)
     misfits: list[tuple[str, MisfitError]] = field(default_factory=list)  # layers that do not fit this size
     walked: int = 0  # layers that the importer went through, constant ones too
+    files: Callable[[], Sequence[str | Path]] = list  # the model's own and those that it names; never overwritten
     assumed: set[str] = field(default_factory=set)  # inputs whose size rfgraph chose
     resizable: set[str] = field(default_factory=set)  # inputs that the file leaves free in size
     any_rank: set[str] = field(default_factory=set)  # inputs that may have any number of spatial axes

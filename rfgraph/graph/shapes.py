@@ -10,6 +10,11 @@ ShapeLike = Sequence[int] | str | int
 InputShapes = ShapeLike | Mapping[str, ShapeLike]
 
 
+def is_one_number(given: object) -> bool:
+    """Python's integers, and those of NumPy and the like, whose arrays of any rank also have `__index__`."""
+    return hasattr(given, "__index__") and not getattr(given, "ndim", 0)
+
+
 def as_shape(given: ShapeLike) -> tuple[int, ...]:
     """From numbers, or from 1x3x224x224, 1,3,224,224 or [1, 3, 224, 224]."""
     try:
@@ -17,7 +22,7 @@ def as_shape(given: ShapeLike) -> tuple[int, ...]:
             parts = re.split(r"\s*[xX\u00d7*,\uff0c]\s*|\s+", given.strip().strip("[](), "))
             shape = tuple(int(part) for part in parts)
         else:
-            shape = (given,) if isinstance(given, int) else tuple(operator.index(length) for length in given)
+            shape = tuple(map(operator.index, [given] if is_one_number(given) else given))  # type: ignore[arg-type]
     except (ValueError, TypeError):
         raise RFGraphError(f"'{given}' is not a shape; write whole numbers, as in 1x3x224x224") from None
     if min(shape, default=1) < 1:

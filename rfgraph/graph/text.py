@@ -56,6 +56,11 @@ def duration(samples: float, rate: float) -> str:
     return f"{number(seconds)} s" if abs(seconds) >= 1 else f"{seconds * 1000:.4g} ms"
 
 
+def rate_text(rate: float) -> str:
+    """86.13, or 22,050: a rounded frame rate times its hop has no decimals worth showing."""
+    return f"{rate:,.0f}" if rate >= 1000 else number(round(rate, 2) if rate >= 1 else rate)
+
+
 def axis_names(count: int) -> tuple[str, ...]:
     """What to call one position along each spatial axis."""
     usual = {1: ("position",), 2: ("row", "column"), 3: ("slice", "row", "column")}

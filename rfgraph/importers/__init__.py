@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import networkx as nx
@@ -12,11 +14,11 @@ import numpy as np
 
 from rfgraph.errors import RFGraphError, TooSmallError, argument, no_such
 from rfgraph.graph.layers import facts_of, layers_of
-from rfgraph.graph.shapes import InputShapes, ShapeLike, as_shape
+from rfgraph.graph.shapes import InputShapes, ShapeLike, as_shape, is_one_number
 from rfgraph.graph.steps import Shape
 from rfgraph.graph.text import dims
 from rfgraph.importers import sizing
-from rfgraph.importers.files import read_model
+from rfgraph.importers.files import Piped, files_of, read_model, rereadable, title_of
 from rfgraph.importers.layer_list import LayerList, LayerSpecs
 from rfgraph.importers.model import Model, Suggested
 from rfgraph.ops.assume import Assumption, window_numbers
@@ -54,7 +56,7 @@ def from_layers(layers: LayerSpecs, size: ShapeLike = (224, 224)) -> Graph:
 
     They may also be given as "name:3,1,1" or in a dict by name. One number for `size` means a square.
     """
-    graph = layer_recipe(layers, as_shape(size) * (2 if isinstance(size, int) else 1)).build({})
+    graph = layer_recipe(layers, as_shape(size) * (2 if is_one_number(size) else 1)).build({})
     refuse_too_small(graph)
     return graph
 
@@ -73,14 +75,16 @@ def open_recipe(
             window_numbers(assumption, f"the assumption for '{name}', if not pointwise or global,")
     own = load_rules(rules)
     if isinstance(model, str | os.PathLike):
-        title = "standard input" if model == "-" else os.fspath(model)
+        path, title = rereadable(model), title_of(model)
+        files = partial(files_of, path if isinstance(path, Piped) else Path(path).absolute())
         try:
-            return Recipe(read_model(model, phase.upper()), title, assume or {}, own)
+            return Recipe(read_model(path, phase.upper()), title, assume or {}, own, files)
         except RFGraphError as error:
             raise type(error)(f"{title}: {error}") from None
     from rfgraph.importers.onnx import from_proto
+    from rfgraph.importers.onnx.side_files import side_files
 
-    return Recipe(from_proto(model), "model", assume or {}, own)
+    return Recipe(from_proto(model), "model", assume or {}, own, partial(side_files, model))
 
 
 def named_shapes(input_shape: InputShapes | None, inputs: Mapping[str, Sequence[object] | None]) -> dict[str, Shape]:
@@ -113,6 +117,7 @@ class Recipe:
     title: str
     assumptions: Mapping[str, Assumption]
     rules: Rules = field(default_factory=Rules)
+    files: Callable[[], Sequence[str | Path]] = list  # as in `Facts`
 
     def build(self, given: Mapping[str, Shape | None]) -> Graph:
         """`given` holds shapes for inputs or for layers, by key; None asks for one to be found."""
@@ -121,6 +126,7 @@ class Recipe:
         free |= {key: None for key, shape in given.items() if shape is None}
         graph = sizing.build_fitting(self._build_at, fixed, free, self.model.takes_tokens)
         facts = facts_of(graph)
+        facts.files = self.files
         facts.assumed = {key for key, declared in free.items() if sizing.is_free(declared)}
         facts.resizable = {name for name, declared in self.model.inputs.items() if sizing.is_free(declared)}
         facts.any_rank = {name for name, declared in self.model.inputs.items() if isinstance(declared, Suggested)}

@@ -52,7 +52,10 @@ def _region(region: Region, rate: float | None) -> Lines:
                 "box": [_span_text(span) for span in box],
                 "size": [str(span[1] - span[0] + 1) if span else "-" for span in box],
                 "centre": [number(centre) for centre in region.centre or ()],
-                "time": [_time_span(span, rate) if rate and span and len(box) == 1 else "" for span in box],
+                "time": [
+                    _time_span(span, rate) if rate and span and at == region.time_place else ""
+                    for at, span in enumerate(box)
+                ],
                 "with padding": [_span_text(whole) if whole != span else "" for whole, span in zip(wide, box)],
             }
         )
@@ -61,7 +64,8 @@ def _region(region: Region, rate: float | None) -> Lines:
 
 @describes(Affected)
 def _affected(affected: Affected, rate: float | None) -> Lines:
-    time = f" ({_time_span(affected.box[0], rate)})" if rate and len(affected.box) == 1 else ""
+    at = affected.time_place
+    time = f" ({_time_span(affected.box[at], rate)})" if rate and at is not None else ""
     subject = f"{affected.input}[{_spans_text(affected.box)}]{time}"
     if affected.units is None:
         yield f"{subject} is in the region of no unit of {affected.layer}."
@@ -77,14 +81,15 @@ def _explanation(explanation: Explanation, rate: float | None) -> Lines:
     ways = plural(count, "path") if count < 10**15 else f"about 10^{log10(count):.0f} paths"
     field = dims(paths.rf for paths in explanation.axes)
     yield f"{explanation.layer}: rf {field}, over {ways} from {explanation.input}."
-    alike = all(
+    is_timed = bool(rate) and len(explanation.axes) > 1  # the time axis then gets a table of its own
+    alike = not is_timed and all(
         (each.rf, each.widest, each.narrowest)
         == (explanation.axes[0].rf, explanation.axes[0].widest, explanation.axes[0].narrowest)
         for each in explanation.axes
     )
     for paths in explanation.axes[:1] if alike else explanation.axes:
         yield from _axis_paths(
-            paths, "" if alike else f" along axis {paths.axis}", rate if len(explanation.axes) == 1 else None
+            paths, "" if alike else f" along axis {paths.axis}", rate if paths.axis == explanation.time_axis else None
         )
     yield ""
     yield "A window adds (kernel - 1) x spacing, the product of the strides before it."

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from rfgraph.graph.steps import Transposed
 from rfgraph.graph.text import dims, duration, joined, number, per_axis, printable
 from rfgraph.report.outcome import Outcome, is_telling, outcomes
+from rfgraph.report.rates import Clock, clock_of, rate_meaning
 from rfgraph.report.regions import spatial_dims
 from rfgraph.report.rows import Lengths, Row
 
@@ -61,9 +62,22 @@ def _every_length(rf: Lengths) -> str:
     return joined("all" if size is None else str(size) for size in rf or ())
 
 
-def time_text(rf: Lengths, rate: float | None) -> str:
-    """Empty unless there is a rate, and one axis for it to apply to."""
-    return duration(rf[0] or 0, rate) if rate and rf and len(rf) == 1 else ""
+def time_text(lengths: Sequence[float | None] | None, clock: Clock | None) -> str:
+    """The length along the time axis, as a time; empty if there is none."""
+    if clock is None or not lengths or (length := lengths[clock.at]) is None:
+        return ""
+    return duration(length, clock.rate)
+
+
+def _with_time(text: str, lengths: Sequence[float | None] | None, clock: Clock | None) -> str:
+    time = time_text(lengths, clock)
+    return f"{text} ({time})" if time else text
+
+
+def rate_lines(report: Analysis, source: Input, rate: float | None) -> list[str]:
+    """What the rate was taken to mean, if there is one."""
+    meaning = rate_meaning(report, source, rate)
+    return [] if meaning is None else [printable(f"Times are for {meaning}.")]
 
 
 def shape_text(row: Row) -> str:
@@ -99,7 +113,8 @@ def size_text(report: Analysis, row: Row) -> str:
 
 
 def columns(report: Analysis, rows: list[Row], everything: bool, rate: float | None) -> dict[str, list[str]]:
-    """By title. Columns with nothing in them are left out."""
+    """By title, for rows of one input. Columns with nothing in them are left out."""
+    clock = clock_of(report, report.input(rows[0].input), rate) if rows else None
     found = {
         "layer": [report.names.short[row.key] for row in rows],
         "op": [printable(row.op) for row in rows],
@@ -107,17 +122,15 @@ def columns(report: Analysis, rows: list[Row], everything: bool, rate: float | N
         "output": [shape_text(row) if everything else size_text(report, row) for row in rows],
         "stride": [stride_text(row.stride) for row in rows],
         "rf": [field_text(row) for row in rows],
-        "time": [time_text(row.rf, rate) for row in rows],
+        "time": [time_text(row.rf, clock) for row in rows],
         "widest path": [per_axis(row.path_max) if row.path_max != row.rf else "" for row in rows],
         "note": ["+global" if row.rf and row.global_via else "" for row in rows],
     }
     return {title: cells for title, cells in found.items() if any(cells) or title == "layer"}
 
 
-def sized_field(row: Row, rate: float | None) -> str:
-    text = f"{'at most ' if row.status == 'bound' else ''}{_every_length(row.rf)}"
-    time = time_text(row.rf, rate)
-    return f"{text} ({time})" if time else text
+def sized_field(row: Row, clock: Clock | None) -> str:
+    return _with_time(f"{'at most ' if row.status == 'bound' else ''}{_every_length(row.rf)}", row.rf, clock)
 
 
 def answer_lines(report: Analysis, rate: float | None) -> list[str]:
@@ -138,10 +151,10 @@ def answer(report: Analysis, outcome: Outcome, rate: float | None) -> str:
     output, local, end = outcome
     if local is None:
         return field_text(output)
-    text = f"receptive field {sized_field(local, rate)}"
+    clock = clock_of(report, report.input(local.input), rate)
+    text = f"receptive field {sized_field(local, clock)}"
     if local.stride:
-        text += f", stride {stride_text(local.stride)}"
-        text += f" ({duration(local.stride[0] or 0, rate)})" if rate and len(local.stride) == 1 else ""
+        text += _with_time(f", stride {stride_text(local.stride)}", local.stride, clock)
     text += f", widest path {per_axis(local.path_max)}" if local.path_max != local.rf else ""
     also = f"; also global via {short_name(report, local.global_via)}" if local.global_via else ""
     if end is None:

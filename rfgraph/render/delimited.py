@@ -43,12 +43,13 @@ def markdown(report: Analysis, options: Options) -> str:
         columns = cells.columns(report, cells.shown_rows(report, source, options.all), options.all, options.rate)
         lines += [
             f"**{escaped(printable(report.title))}**: {escaped(cells.heading(report, source))}",
+            *map(escaped, cells.rate_lines(report, source, options.rate)),
             "",
             *markdown_table(columns, cells.TEXT_COLUMNS),
             "",
         ]
     for group in (
-        [printable(finding.message) for finding in findings(report)],
+        [printable(options.spell(finding.message)) for finding in findings(report)],
         cells.answer_lines(report, options.rate),
     ):
         lines += [*(f"- {escaped(line)}" for line in group), ""] if group else []

@@ -25,6 +25,7 @@ from rfgraph.render.outline import Outline
 from rfgraph.render.svg import Chart
 from rfgraph.report.findings import findings
 from rfgraph.report.outcome import outcomes
+from rfgraph.report.rates import clock_of
 from rfgraph.report.regions import spatial_dims
 from rfgraph.report.rows import Row
 
@@ -49,7 +50,6 @@ def page(report: Analysis, options: Options) -> str:
         "views": views,
         "tables": tables.packed(),
         "empty": _EMPTY,
-        "rate": options.rate,
         "image": _picture(options.image),
     }
     notes = [("warning", text) for text in report.warnings] + [("finding", each.message) for each in findings(report)]
@@ -57,7 +57,7 @@ def page(report: Analysis, options: Options) -> str:
     parts = {
         "title": escape(printable(Path(report.title).name)),
         "answers": "".join(f"<li>{escape(line)}</li>" for line in cells.answer_lines(report, options.rate)),
-        "notes": "".join(f'<li class="{kind}">{escape(printable(text))}</li>' for kind, text in notes),
+        "notes": "".join(f'<li class="{kind}">{escape(printable(options.spell(text)))}</li>' for kind, text in notes),
         "style": (folder / "page.css").read_text("utf-8"),
         "script": "\n".join(
             (folder / name).read_text("utf-8") for name in ("lookup.js", "network.js", "canvas.js", "main.js")
@@ -125,10 +125,12 @@ def _view(report: Analysis, source: Input, options: Options, tables: _Tables) ->
                 "box": [tables.add(real[axis], spatial) if axis in real else None for axis in source.axes],
                 "unclipped": [reach and tables.add(reach.cropped(row.shape), spatial) for reach in free],
             }
+    clock = clock_of(report, source, options.rate)
     ends = [each.local for each in outcomes(report) if each.output.input == source.name and each.local]
     return {
         "name": printable(source.name),
-        "heading": cells.heading(report, source),
+        "heading": ". ".join([cells.heading(report, source), *cells.rate_lines(report, source, options.rate)]),
+        "clock": None if clock is None else clock._asdict(),
         "size": source.size,
         "axes": [f"{name}s" for name in axis_names(len(source.axes))],
         "columns": cells.columns(report, outline.rows, options.all, options.rate),

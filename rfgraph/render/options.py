@@ -1,5 +1,6 @@
 """How to show a report."""
 
+from collections.abc import Callable
 from os import PathLike
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from typing import NamedTuple
 class Options(NamedTuple):
     all: bool = False  # every tensor, where the default is the layers that matter
     width: int | None = None  # of the terminal; None never shortens a name to fit
-    rate: float | None = None  # positions a second, to add times to 1-D figures
+    rate: float | None = None  # the first input's positions a second, to add times along its time axis
     image: str | PathLike[str] | None = None  # to show under the field in the page
     colour: bool = False
+    spell: Callable[[str], str] = str  # applied to messages; the command puts its options for Python's arguments

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from rfgraph.errors import RFGraphError
-from rfgraph.graph.text import dims, per_axis, printable
-from rfgraph.render.cells import stride_text, time_text
+from rfgraph.graph.text import dims, duration, per_axis, printable, rate_text
+from rfgraph.render.cells import stride_text
 from rfgraph.render.delimited import csv_rows, markdown_table
 from rfgraph.render.formats import json_text
 from rfgraph.render.grid import grid
@@ -18,6 +18,8 @@ _TEXT_COLUMNS = ("model", "note")
 
 def summary_text(summaries: list[Summary], format: str, options: Options) -> str:
     records: list[dict[str, Any]] = [summary.to_dict() for summary in summaries]
+    for record in records:
+        record |= {name: options.spell(record[name]) for name in ("warnings", "error") if record[name]}
     if format == "json":
         return json_text(records)
     if format == "csv":
@@ -28,7 +30,8 @@ def summary_text(summaries: list[Summary], format: str, options: Options) -> str
         "model": [printable(each.model) for each in summaries],
         "input": [dims(each.size) if each.size else "-" for each in summaries],
         "rf": [per_axis(each.rf) for each in summaries],
-        "time": [time_text(each.rf, options.rate) for each in summaries],
+        "time": [duration(each.seconds, 1) if each.seconds else "" for each in summaries],
+        "input rate": [rate_text(each.rate) if each.rate else "" for each in summaries],
         "stride": [stride_text(each.stride) for each in summaries],
         "narrowest": [per_axis(each.path_min) for each in summaries],
         "note": [_note(each) for each in summaries],

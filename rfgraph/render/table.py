@@ -29,13 +29,14 @@ def table(report: Analysis, options: Options) -> str:
         titles, *body = _layer_lines(report, rows, options)
         lines += [
             wrapped(f"{printable(report.title)}: {cells.heading(report, source)}", options.width),
+            *(wrapped(line, options.width) for line in cells.rate_lines(report, source, options.rate)),
             "",
             bold(titles),
             *body,
             "",
         ]
     if found := findings(report):
-        lines += [*(wrapped(f"- {printable(finding.message)}", options.width) for finding in found), ""]
+        lines += [*(wrapped(f"- {printable(options.spell(finding.message))}", options.width) for finding in found), ""]
     lines += [bold(wrapped(line, options.width)) for line in cells.answer_lines(report, options.rate)]
     return "\n".join(lines).rstrip() + "\n"
 

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from rfgraph import limits
 from rfgraph.errors import RFGraphError
-from rfgraph.graph.text import decode, per_axis
+from rfgraph.graph.text import per_axis
+from rfgraph.importers.files import PathLike, read_report_text, title_of
 from rfgraph.report.document import SCHEMA
 
 Data = Mapping[str, Any]
 
 _FIGURES = ("rf", "stride", "start", "path_max", "path_min")
-_ONNX_KEY = re.compile(r'"(graph|irVersion|ir_version)"\s*:')  # as a value, it is only some layer's name
 _WINDOWS = re.compile("conv|pool|stft", re.IGNORECASE)
 
 
@@ -38,22 +36,16 @@ class Change:
         return f"{self.layer}: {self.what} was {before}, is {after}"
 
 
-def read_report(path: str | os.PathLike[str]) -> Data | None:
+def read_report(path: PathLike) -> Data | None:
     """The report in a file; None if the file is something else, such as a model."""
-    if not os.path.isfile(path):
-        return None
     try:
-        with open(path, "rb") as stream:
-            head = decode(stream.read(4096))
-            if not head.lstrip().startswith("{") or _ONNX_KEY.search(head):
-                return None
-            limits.require(stream.seek(0, os.SEEK_END), 16 * limits.STRUCTURE_BYTES, f"the size of {path}")
-            stream.seek(0)
-            return validated(json.loads(decode(stream.read())), os.fspath(path))
-    except OSError as error:
-        raise RFGraphError(f"{path}: cannot read it: {error.strerror}") from None
+        text = read_report_text(path)
+        data = None if text is None else json.loads(text)
+    except RFGraphError as error:
+        raise type(error)(f"{title_of(path)}: {error}") from None
     except (ValueError, RecursionError) as error:
-        raise RFGraphError(f"{path}: it is not valid JSON: {error}") from None
+        raise RFGraphError(f"{title_of(path)}: it is not valid JSON: {error}") from None
+    return None if text is None else validated(data, title_of(path))
 
 
 def validated(data: Any, title: str) -> Data:

@@ -38,7 +38,7 @@ def field_failures(report: Analysis, least: ShapeLike | None, most: ShapeLike | 
     """The field that counts is the one in the table's last lines: for a classifier, the last local one."""
     for limit, breaks, side in ((least, operator.lt, "below"), (most, operator.gt, "above")):
         for output, local, _ in outcomes(report) if limit is not None else ():
-            name, wanted = report.names.short[output.key], as_shape(limit or 0)
+            name, wanted = report.names.short[output.key], as_shape(0 if limit is None else limit)
             if local is None or local.rf is None or not output.is_known:
                 yield f"{name}: its field is {output.status if output.status != 'exact' else 'global'}"
                 continue

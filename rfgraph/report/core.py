@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from operator import index
+from typing import TYPE_CHECKING, SupportsIndex
 
 from rfgraph.engine.fields import Fields
 from rfgraph.engine.reach import Reaches
 from rfgraph.errors import RFGraphError, argument, no_such
 from rfgraph.graph.layers import Layer, facts_of, layers_of
-from rfgraph.graph.text import dims
+from rfgraph.graph.text import dims, plural
 from rfgraph.report.names import Names
 from rfgraph.report.rows import Row
 
@@ -66,8 +67,16 @@ class Analysis:
         ]
         self._real: dict[tuple[str, str], Reaches] = {}
 
-    def __getitem__(self, layer: str) -> Row:
-        return self.row(layer)
+    def __getitem__(self, layer: str | SupportsIndex) -> Row:
+        """By name, or by place among `layers`."""
+        if not isinstance(layer, SupportsIndex):
+            return self.row(layer)
+        if not -len(self) <= index(layer) < len(self):
+            raise RFGraphError(f"there is no row {layer}: the report has {plural(len(self), 'row')}, counted from 0")
+        return self.layers[layer]
+
+    def __reversed__(self) -> Iterator[Row]:
+        return reversed(self.layers)
 
     def __contains__(self, layer: str) -> bool:
         try:

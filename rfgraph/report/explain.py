@@ -43,6 +43,7 @@ class Explanation(Answer):
     axes: list[AxisPaths]
     global_via: str | None
     status: str
+    time_axis: int | None = None
 
 
 def explain(report: Analysis, layer: str | None, input: str | None) -> Explanation:
@@ -67,7 +68,9 @@ def explain(report: Analysis, layer: str | None, input: str | None) -> Explanati
             ends = zip((trail.widest, trail.narrowest), (row.path_max or (), row.path_min or ()))
             widest, narrowest = (_steps(report, row, at, routes[0], end[at] or 1) for routes, end in ends)
             axes.append(AxisPaths(source.axes[at], row.rf[at] or 1, widest, narrowest))
-    return Explanation(row.name, row.input, _count_paths(report, row), axes, row.global_via, row.status)
+    return Explanation(
+        row.name, row.input, _count_paths(report, row), axes, row.global_via, row.status, source.time_axis
+    )
 
 
 def unwound(route: Route) -> list[Route]:

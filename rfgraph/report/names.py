@@ -57,6 +57,8 @@ class Names:
         return names
 
     def find(self, name: str) -> Layer:
+        if not isinstance(name, str):
+            raise RFGraphError(f"a layer is given by its name, not by {name!r}")
         if name in self._exact:
             return self._exact[name]
         start, gap, end = name.partition(GAP)

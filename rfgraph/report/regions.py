@@ -14,6 +14,7 @@ from rfgraph.errors import RFGraphError
 from rfgraph.graph.steps import Shape
 from rfgraph.graph.text import dims
 from rfgraph.report.answer import Answer
+from rfgraph.report.rates import time_place
 from rfgraph.report.rows import Row
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Region(Answer):
     unclipped: list[Span | None] | None  # with the borders ignored: what is not in `box` falls in padding
     global_via: str | None
     status: str
+    time_place: int | None = None  # of the time axis among the spatial ones
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Affected(Answer):
     count: int  # of positions on those dimensions; fewer than `units` spans if there are gaps
     global_via: str | None
     status: str
+    time_place: int | None = None
 
 
 def region(report: Analysis, row: Row, unit: Index) -> Region:
@@ -81,6 +84,7 @@ def region(report: Analysis, row: Row, unit: Index) -> Region:
         _or_none(unclipped),
         row.global_via,
         row.status,
+        time_place(source),
     )
 
 
@@ -118,7 +122,9 @@ def affected(report: Analysis, row: Row, point: Index) -> Affected:
             for at, dim in enumerate(spatial)
         )
         units = [[int(cells[0]), int(cells[-1])] for cells in found]
-    return Affected(row.name, row.input, box, units, spatial, int(hit.sum()), row.global_via, row.status)
+    return Affected(
+        row.name, row.input, box, units, spatial, int(hit.sum()), row.global_via, row.status, time_place(source)
+    )
 
 
 def spatial_dims(report: Analysis, row: Row) -> list[int]:

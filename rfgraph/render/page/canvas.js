@@ -2,10 +2,13 @@
 
 const canvas = byId("canvas");
 
+function duration(positions) {
+  const seconds = positions / state.view.clock.rate;
+  return seconds >= 1 ? `${+seconds.toPrecision(4)} s` : `${+(1000 * seconds).toPrecision(4)} ms`;
+}
+
 function amount(positions) {
-  const seconds = positions / data.rate;
-  const time = seconds >= 1 ? `${+seconds.toPrecision(4)} s` : `${+(1000 * seconds).toPrecision(4)} ms`;
-  return positions.toLocaleString("en") + (data.rate ? ` (${time})` : "");
+  return positions.toLocaleString("en") + (state.view.clock ? ` (${duration(positions)})` : "");
 }
 
 function hatch(size) {

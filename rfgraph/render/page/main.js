@@ -45,11 +45,16 @@ function moveUnit(place, index) {
   draw({ unit, point: state.point.map((at, axis) => placeOf(state.layer, unit, axis) ?? at) });
 }
 
+function spanText(view, axis, [first, last]) {
+  const time = view.clock?.at === axis ? ` (${duration(first)} to ${duration(last + 1)})` : "";
+  return `${view.axes[axis]} ${first} to ${last}${time}`;
+}
+
 function draw(changes) {
   const { view, layer, unit, figure, picture } = Object.assign(state, changes);
   figure.draw(layer, unit, picture);
   byId("unit").querySelectorAll("input").forEach((field, at) => (field.value = unit[at]));
-  const spans = unit ? boxOf(layer, unit).flatMap((span, axis) => (span ? [`${view.axes[axis]} ${span[0]} to ${span[1]}`] : [])) : [];
+  const spans = unit ? boxOf(layer, unit).flatMap((span, axis) => (span ? [spanText(view, axis, span)] : [])) : [];
   const reading = spans.length ? `sees ${spans.join(", ")}` : unit ? "has no local dependence on the input" : NO_BOX[layer.state];
   byId("reading").textContent = reading + (unit && state.pinned ? " (pinned)" : "");
 }

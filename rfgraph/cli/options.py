@@ -1,0 +1,93 @@
+"""The options, each declared once for the commands to share."""
+
+import argparse
+import re
+from typing import Any, NamedTuple
+
+OWN, MODEL, RESULT = "", "the model (an ONNX file, a Caffe prototxt, or - for standard input)", "the result"
+
+
+class Option(NamedTuple):
+    flags: tuple[str, ...]
+    group: str  # its heading in the help
+    settings: dict[str, Any]  # for argparse
+
+    @property
+    def name(self) -> str:
+        """Of its value, and of the library's argument that it stands for."""
+        return str(self.settings.get("dest") or self.flags[-1].removeprefix("--").replace("-", "_"))
+
+
+def option(flags: str, help: str, group: str = OWN, **settings: Any) -> Option:
+    """One with no `metavar` is a switch."""
+    if "metavar" not in settings:
+        settings["action"] = "store_true"
+    return Option(tuple(flags.split()), group, settings | {"help": help})
+
+
+def _rate(text: str) -> float:
+    match = re.fullmatch(r"(\d{1,12}\.?\d{0,20})\s*(k?)(hz)?", text.strip().lower())
+    if match is None or not float(match[1]):
+        raise argparse.ArgumentTypeError(f"'{text}' should be a number above 0, such as 16000")
+    return float(match[1]) * (1000 if match[2] else 1)
+
+
+def _dimension(text: str) -> int:
+    if not re.fullmatch(r"-?\d{1,3}", text.strip()):
+        raise argparse.ArgumentTypeError(f"'{text.strip()}' should be the number of a dimension, counted from 0")
+    return int(text)
+
+
+def _dimensions(text: str) -> list[int]:
+    return [_dimension(word) for word in re.split(r"[,\s]+", text.strip("[](), "))]
+
+
+SHAPE = (
+    option("--size", "the input's spatial size, such as 480x640; one number for all axes", MODEL, metavar="HxW"),
+    option("--input-shape", "a whole shape, such as 1x3x224x224", MODEL, metavar="[NAME=]SHAPE", action="append"),
+    option("--from", "measure from this layer instead of the input", MODEL, metavar="LAYER", dest="source"),
+    option("--to", "stop at this layer", MODEL, metavar="LAYER", dest="target"),
+)
+AXES = (
+    option(
+        "--axes", "the input's spatial dimensions, such as 2,3, counted from 0", MODEL, metavar="DIMS", type=_dimensions
+    ),
+    option("--time-axis", "the input's dimension that is time", MODEL, metavar="DIM", type=_dimension),
+)
+READING = (
+    option(
+        "--phase",
+        "which layers of a Caffe net: test (the default) or train",
+        MODEL,
+        metavar="PHASE",
+        type=str.lower,
+        choices=("test", "train"),
+    ),
+    option(
+        "--assume",
+        "treat an operator or layer as pointwise, global or KERNEL,STRIDE,PAD",
+        MODEL,
+        metavar="OP=WHAT",
+        action="append",
+    ),
+    option(
+        "--layers",
+        "in place of MODEL: a chain of [name:]kernel,stride,pad[,dilation]",
+        MODEL,
+        metavar="SPEC",
+        nargs="+",
+    ),
+)
+RATES = (
+    option("--rate", "the input's samples or frames a second, to give times", RESULT, metavar="RATE", type=_rate),
+    option("--output-rate", "in its place the output's, such as a vocoder's 22050", RESULT, metavar="RATE", type=_rate),
+)
+ANALYSIS = (*SHAPE, *AXES, *READING, *RATES)
+INPUT = option("--input", "which input, if the model has several", metavar="NAME")
+
+
+def output_options(formats: tuple[str, ...]) -> tuple[Option, ...]:
+    return (
+        option("--format", ", ".join(formats), RESULT, metavar="FORMAT", type=str.lower, choices=formats),
+        option("-o --output", "write to a file, whose extension picks the format", RESULT, metavar="FILE"),
+    )
