@@ -22,7 +22,7 @@ from rfgraph.runtime.onnx.session import (
     plain_options,
     require_known_opset,
 )
-from rfgraph.runtime.onnx.weights import Weights
+from rfgraph.runtime.onnx.weights import USUAL_GAIN, Weights, forget_uniform_weights
 from rfgraph.runtime.runner import Arrays, Port, RunError
 
 if TYPE_CHECKING:
@@ -32,16 +32,30 @@ LONGEST_RUN = 600  # seconds; a Loop may never end
 
 
 class OnnxRunner:
-    """Runs a model, or its part from the tensor `source` to the tensors `outputs`."""
+    """Runs a model, or its part from the tensor `source` to the tensors `outputs`.
 
-    def __init__(self, model: OnnxModel, source: str | None = None, outputs: Sequence[str] | None = None) -> None:
+    Weights that cannot be read are random, and make each layer `gain` times as strong as its input.
+    `fill_uniform` also gives random values to weights that the graph makes from a shape and one number.
+    """
+
+    def __init__(
+        self,
+        model: OnnxModel,
+        source: str | None = None,
+        outputs: Sequence[str] | None = None,
+        *,
+        gain: float = USUAL_GAIN,
+        fill_uniform: bool = False,
+    ) -> None:
         require_known_opset(opsets_of(model.proto))
         proto = without_functions(model.proto)
         graph = proto.graph
         self.outputs = list(dict.fromkeys(outputs or [info.name for info in graph.output]))
         is_inner = source is not None and source not in model.inputs
         keep_part(graph, _described(proto, source) if source and is_inner else None, self.outputs)
-        weights = Weights(graph, model.store)
+        if fill_uniform:
+            forget_uniform_weights(graph)
+        weights = Weights(graph, model.store, gain)
         self.filled = weights.filled
         stored = {tensor.name for tensor in graph.initializer}
         self.inputs = [_port(info, graph) for info in graph.input if info.name not in stored]

@@ -13,6 +13,7 @@ from rfgraph.runtime.onnx.graphs import all_nodes
 from rfgraph.runtime.onnx.session import Proto
 from rfgraph.runtime.runner import Array, RunError
 
+USUAL_GAIN = 2**0.5  # makes up for what a ReLU takes away
 MOST_BYTES = 1 << 32
 _LARGE = 1 << 16  # elements; a smaller tensor may decide a shape, so it must lie in the graph
 
@@ -34,10 +35,10 @@ _OFFSETS = {
 class Weights:
     """Gives every tensor of a graph its values, so that ONNX Runtime never opens a file that the model names."""
 
-    def __init__(self, graph: Proto, store: Store) -> None:
+    def __init__(self, graph: Proto, store: Store, gain: float) -> None:
         self.filled: list[str] = []
         self.large: dict[str, Array] = {}  # handed over beside the graph, which can hold only 2 GB
-        self._store, self._random = store, np.random.default_rng(0)
+        self._store, self._gain, self._random = store, gain, np.random.default_rng(0)
         self._offsets = {
             name
             for node in all_nodes(graph.node)
@@ -77,10 +78,23 @@ class Weights:
             values = (values - 0.5) / 5
         elif len(shape) < 2:  # scales and variances must be positive
             values = values / 2 + 0.75
-        else:  # this keeps the signal about as strong from layer to layer
+        else:  # the variance of `values` is 1/12
             values -= 0.5
-            values *= 4 / max(prod(shape[1:]), 1) ** 0.5
+            values *= self._gain * (12 / max(prod(shape[1:]), 1)) ** 0.5
         return np.asarray(values, dtype)
+
+
+def forget_uniform_weights(graph: Proto) -> None:
+    """Mark as absent the weights that are one number throughout, as in a file that holds only a network's structure."""
+    stored = {tensor.name: tensor for tensor in graph.initializer if not _lies_elsewhere(tensor)}
+    for at, node in reversed(list(enumerate(graph.node))):
+        if node.op_type != "ConstantOfShape" or node.input[0] not in stored:
+            continue
+        kind = node.attribute[0].t.data_type if node.attribute else TensorProto.FLOAT
+        if kind in DTYPES and DTYPES[kind].kind == "f":
+            shape = numpy_helper.to_array(stored[node.input[0]]).tolist()
+            graph.initializer.add(name=node.output[0], dims=shape, data_type=kind, data_location=TensorProto.EXTERNAL)
+            del graph.node[at]
 
 
 def _lies_elsewhere(tensor: Proto) -> bool:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from tqdm import tqdm
 
+from rfgraph.errors import argument
 from rfgraph.importers.onnx.walk import OnnxModel
 from rfgraph.runtime.onnx.runner import OnnxRunner
 from rfgraph.runtime.onnx.session import opsets_of, require_known_opset
+from rfgraph.runtime.onnx.weights import USUAL_GAIN
 from rfgraph.runtime.runner import RunError
-from rfgraph.runtime.verify.claims import Claims, model_claims
+from rfgraph.runtime.verify.claims import Claims, ModelClaims, model_claims
 from rfgraph.runtime.verify.nodes.compare import Comparison
 from rfgraph.runtime.verify.nodes.measure import Measurement
 from rfgraph.runtime.verify.result import Verification
@@ -48,6 +50,9 @@ class Stages:
             ]
         differences += findings.differences + self._subject.size_differences()
         outputs, unconfirmed = self._outputs(comparisons, findings)
+        if unconfirmed and self._weights is not None:
+            findings.confirmed |= self._confirmed_on_other_weights()
+            outputs, unconfirmed = self._outputs(comparisons, findings)
         return Verification(
             ok=not differences and not unconfirmed,
             differences=differences,
@@ -78,24 +83,41 @@ class Stages:
         return comparisons
 
     def _whole(self, departures: list[str]) -> Findings:
-        subject = self._subject
-        is_all = subject.source is None and subject.target is None and not self._report.misfits
-        own_outputs = [info.name for info in self._model.proto.graph.output] if is_all else []
-        claims = model_claims(self._report, subject.plan, own_outputs)
+        claims = self._claims
         try:
             if departures:
                 raise RunError(f"ONNX Runtime departs from the specification at '{departures[0]}'")
             if not any(field.is_known for output in claims.outputs.values() for field in output.fields.values()):
-                raise RunError("the analysis gives no output a field to test")
-            start = Claims(self._report, self._report.input()).tensor if subject.source else None
-            runner = OnnxRunner(self._model, start, list(claims.outputs))
-            with self._bar("running the whole model", " runs") as bar:
-                findings = check_whole(runner, claims, subject.axes is not None, bar.update)
+                advice = f"choose a part of the model with {argument('source')} or {argument('target')}"
+                raise RunError(f"no output has a field to test; {advice}")
+            runner = self._runner()
+            findings = self._checked(runner)
         except RunError as error:
             self._notes.append(f"The whole model was not run, so no verdict was tested: {error}.")
             return Findings(obstacles=dict.fromkeys(claims.outputs, "the whole model was not run"))
         self._weights = "filled" if runner.filled else "own"
         return findings
+
+    def _confirmed_on_other_weights(self) -> set[tuple[str, str]]:
+        """Weights can hide the input: a softmax does not change if its scores are all alike, or far apart."""
+        try:
+            return self._checked(self._runner(gain=1, fill_uniform=True)).confirmed
+        except RunError:
+            return set()
+
+    @cached_property
+    def _claims(self) -> ModelClaims:
+        is_all = self._subject.source is None and self._subject.target is None and not self._report.misfits
+        own_outputs = [info.name for info in self._model.proto.graph.output] if is_all else []
+        return model_claims(self._report, self._subject.plan, own_outputs)
+
+    def _runner(self, gain: float = USUAL_GAIN, fill_uniform: bool = False) -> OnnxRunner:
+        start = Claims(self._report, self._report.input()).tensor if self._subject.source else None
+        return OnnxRunner(self._model, start, list(self._claims.outputs), gain=gain, fill_uniform=fill_uniform)
+
+    def _checked(self, runner: OnnxRunner) -> Findings:
+        with self._bar("running the whole model", " runs") as bar:
+            return check_whole(runner, self._claims, self._subject.axes is not None, bar.update)
 
     def _outputs(self, comparisons: list[Comparison], whole: Findings) -> tuple[dict[str, list[str]], dict[str, str]]:
         """The stages that confirmed each output, and the reason for each that none did."""
