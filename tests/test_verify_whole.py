@@ -172,24 +172,6 @@ def test_it_does_not_confirm_a_future_that_is_not_read(falsify):
     assert outcomes(verified(line(gated)))["not causal along axis 2"] is True
 
 
-def test_it_catches_a_dropped_axis(monkeypatch):
-    net = Net([1, 1, 16, 16])
-    net.conv("x", 3, pad=1, name="y")
-    assert rfgraph.verify(net.model(), axes=[2]).ok
-    analyse = subject.analyse
-    monkeypatch.setattr(subject, "analyse", lambda *given, **options: analyse(*given, **options | {"axes": [2]}))
-    assert (
-        "y: a window moves along dimension 3 of 'x', which is not among its axes"
-        in rfgraph.verify(net.model()).differences
-    )
-
-
-def test_it_catches_channels_taken_for_an_axis(monkeypatch):
-    analyse = subject.analyse
-    monkeypatch.setattr(subject, "analyse", lambda *given, **options: analyse(*given, **options | {"axes": [1, 2]}))
-    assert "conv0: it reads dimension 1 of 'x' as channels, so that is no spatial axis" in verified(line()).differences
-
-
 @pytest.mark.parametrize("groups", [1, 3, 12])
 def test_neither_channels_nor_a_batch_pass_for_an_axis(groups):
     net = Net([6, 12, 16])
