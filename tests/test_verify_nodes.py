@@ -158,3 +158,18 @@ def test_an_operator_that_neither_stage_runs_confirms_nothing():
     net.op("Cast", net.op("Mystery", net.conv("x", 3), domain="own"), to=TensorProto.FLOAT, name="y")
     result = rfgraph.verify(net.model())
     assert (result.ok, result.differences, list(result.unconfirmed)) == (False, [], ["y"])
+
+
+def test_a_choice_among_channels():
+    net = Net([1, 1, 16])
+    both = net.op("Concat", net.conv("x", 3, pad=1), net.conv("x", 5, pad=2), axis=1)
+    net.op("GatherElements", both, net.op("ArgMax", both, axis=1), axis=1)
+    first, last, is_global = measured(net.model(), (1, 1, 16), 2)
+    assert (first[0, 0, 8], last[0, 0, 8], is_global) == (6, 10, False)
+
+
+def test_an_output_that_is_global_along_one_axis_only():
+    net = Net([1, 1, 12, 16])
+    net.op("ReduceMean", net.conv("x", 3), [2], name="y")
+    result = rfgraph.verify(net.model())
+    assert (result.ok, result.outputs) == (True, {"y": ["nodes", "whole"]})

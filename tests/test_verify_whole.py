@@ -226,3 +226,10 @@ def test_weights_that_are_all_alike_do_not_hide_the_input(whole_only):
     scores = net.op("Conv", "x", net.op("ConstantOfShape", [4, 2, 3], value=one))
     net.op("Softmax", scores, axis=1, name="y")
     assert rfgraph.verify(net.model()).outputs == {"y": ["whole"]}
+
+
+def test_a_verdict_is_not_confirmed_by_only_some_outputs(falsify):
+    falsify(like=line())
+    net = line()
+    noisy = net.op("Add", "y", net.op("RandomNormalLike", "y"))
+    assert outcomes(rfgraph.verify(net.model("y", noisy), net.shape))["seamless"] is None

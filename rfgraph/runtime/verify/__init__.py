@@ -13,6 +13,7 @@ from rfgraph.runtime.verify.result import Verification as Verification
 
 if TYPE_CHECKING:
     from rfgraph.importers import ModelLike
+    from rfgraph.ops.own_rules import RulesLike
 
 
 def verify(
@@ -24,6 +25,7 @@ def verify(
     size: ShapeLike | None = None,
     axes: Sequence[int] | None = None,
     time_axis: int | None = None,
+    rules: RulesLike | None = None,
     progress: bool = False,
 ) -> Verification:
     """Needs the `verify` extra, and no weights. The arguments are those of `analyze`; `progress` shows a bar."""
@@ -33,7 +35,7 @@ def verify(
     from rfgraph.runtime.verify.stages import Stages
     from rfgraph.runtime.verify.subject import Subject
 
-    recipe = open_recipe(model, "test", None)
+    recipe = open_recipe(model, "test", None, rules)
     if not isinstance(recipe.model, OnnxModel):
         raise RFGraphError(f"{recipe.title}: verify runs ONNX models, and this is a Caffe net")
     subject = Subject(recipe, input_shape, source, target, size, axes, time_axis)

@@ -19,6 +19,7 @@ from rfgraph.runtime.verify.nodes.measure import Measurement
 from rfgraph.runtime.verify.nodes.operators import Array, UnmeasurableError
 
 _LONGEST = 1 << 22  # marks are float32
+_PARTLY_GLOBAL = "every path to it is global along one of the axes"
 
 
 @dataclass(eq=False)
@@ -54,13 +55,15 @@ class Comparison:
                 for at, length in enumerate(self.source.size):
                     self._compare_field(row, at, found.marks[3 * at : 3 * at + 3], length)
         self.read_as_channels = self.measurement.read_as_channels
+        self._axis_by_axis([row for row in rows if self.unmeasured.get(row.key) == _PARTLY_GLOBAL], regions)
         for at in range(len(self.source.axes)):
             self._on_longer_input(at)
         self.differences += [text for place, text in self.doubts.items() if place not in self.settled]
         self.settled.update(self.doubts)
         for row in self.regions:
             if row.rf and row.status == "exact" and not self.has_field(row):
-                self.unmeasured[row.key] = "its regions agree, but no input that it accepts holds its whole rf"
+                reason = "its regions agree, but no input that it accepts holds its whole rf"
+                self.unmeasured.setdefault(row.key, reason)
 
     def has_field(self, row: Row) -> bool:
         return bool(row.rf) and all((row.key, axis) in self.settled for axis in self.source.axes)
@@ -87,7 +90,7 @@ class Comparison:
         if isinstance(found, str):
             return found
         if self.claims.is_global_along_some_axes(row):
-            return "every path to it is global along one of the axes"
+            return _PARTLY_GLOBAL
         problem = self._region_problem(row, found, regions)
         if problem is None:
             self.regions.append(row)
@@ -107,11 +110,31 @@ class Comparison:
             return f"shape {dims(row.shape or ())}, measured {dims(found.shape)}"
         if found.is_global != bool(row.global_via) and (row.status == "exact" or found.is_global):
             return f"global via {row.global_via}, measured as {'global' if found.is_global else 'local'}"
+        return self._span_problem(row, found, regions, self.source.axes)
+
+    def _axis_by_axis(self, rows: list[Row], regions: dict[str, Regions]) -> None:
+        """A path that is global along one axis still has a field along the others, which shows when each is alone."""
+        agreeing: Counter[str] = Counter()
+        is_global = set()
+        for axis in self.source.axes if rows else ():
+            for row, found in self._measured(self.claims, rows, (axis,)):
+                if isinstance(found, Marked) and found.shape == row.shape:
+                    own = {each: span for each, span in regions.get(row.key, {}).items() if each == axis}
+                    agreeing[row.key] += self._span_problem(row, found, own, (axis,)) is None
+                    if found.is_global:
+                        is_global.add(row.key)
+        for row in rows:
+            if agreeing[row.key] == len(self.source.axes) and row.key in is_global:
+                self.regions.append(row)
+                self.unmeasured[row.key] = "its regions agree, but rf is not measured beside a global axis"
+
+    def _span_problem(self, row: Row, found: Marked, regions: Regions, axes: tuple[int, ...]) -> str | None:
         is_read = np.array(bool(regions))
         for span in regions.values():
             is_read = is_read & np.isfinite(span.first)
         is_exact = row.status == "exact" and not found.at_least
-        for at, (axis, length) in enumerate(zip(self.source.axes, self.source.size)):
+        for at, axis in enumerate(axes):
+            length = self.source.shape[axis]
             span = regions.get(axis, Span(np.zeros(()), np.zeros(())))
             as_marks = length - span.first, span.last + 1
             for side, claimed, mark in zip(("first", "last"), as_marks, found.marks[3 * at :]):
@@ -189,7 +212,7 @@ class Comparison:
             for row in self.regions
             if row.rf and row.rf[at] and row.status == "exact" and (row.key, axis) not in self.settled
         ]
-        rows = [row for row in rows if not self.claims.changes_with_size(row, at)]
+        rows = [row for row in rows if row.key not in self.unmeasured and not self.claims.changes_with_size(row, at)]
         if not rows:
             return
         multiple, widest = self.multiples[axis], max((row.rf or ())[at] or 0 for row in rows)

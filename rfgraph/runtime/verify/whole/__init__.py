@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from rfgraph.graph.text import dims
 from rfgraph.runtime.runner import RunError, Runner
-from rfgraph.runtime.verify.claims import ModelClaims
+from rfgraph.runtime.verify.claims import ModelClaims, Output
+from rfgraph.runtime.verify.older_plan import Tiling
+from rfgraph.runtime.verify.result import Verdict
 from rfgraph.runtime.verify.whole.dependence import check_dependence
 from rfgraph.runtime.verify.whole.experiment import Experiment, distance
 from rfgraph.runtime.verify.whole.findings import Findings
@@ -31,14 +33,25 @@ def check_whole(runner: Runner, claims: ModelClaims, axes_are_given: bool, advan
         if name in experiment.feed:
             check_dependence(experiment, claims, name, outputs, findings, look_for_axes=not axes_are_given)
     if claims.plan is not None:
-        states = {state.output for state in claims.plan.states}
-        judged = {name: claims.outputs[name] for name in outputs if claims.outputs[name].fields and name not in states}
-        if judged and claims.plan.seamless is not None:
-            findings.verdicts.append(seam_verdict(experiment, claims.plan, judged))
-        if judged:
-            findings.verdicts += time_verdicts(experiment, claims.plan, judged)
+        findings.verdicts = _verdicts(experiment, claims.plan, claims.outputs, outputs)
     findings.differences += [f"{each.claim}, but {each.evidence}" for each in findings.verdicts if each.holds is False]
     return findings
+
+
+def _verdicts(
+    experiment: Experiment, plan: Tiling, outputs: Mapping[str, Output], comparable: list[str]
+) -> list[Verdict]:
+    states = {state.output for state in plan.states}
+    signals = [name for name, output in outputs.items() if output.fields and name not in states]
+    judged = {name: outputs[name] for name in signals if name in comparable}
+    if not judged:
+        return []
+    verdicts = [] if plan.seamless is None else [seam_verdict(experiment, plan, judged)]
+    verdicts += time_verdicts(experiment, plan, judged)
+    if left_out := [name for name in signals if name not in judged]:  # the others cannot speak for it
+        remark = f"'{left_out[0]}' could not be compared"
+        return [each if each.holds is False else Verdict(each.claim, None, remark) for each in verdicts]
+    return verdicts
 
 
 def _comparable_outputs(experiment: Experiment, claims: ModelClaims, findings: Findings) -> list[str]:

@@ -29,6 +29,7 @@ def check_dependence(
     shape, axes = experiment.shapes[source] or (1,), claims.axes[source]
     dims = [dim for dim, length in enumerate(shape) if length > 1 or dim in axes] or [0]
     shown: dict[str, set[int]] = {name: set() for name in outputs}
+    as_far_as_claimed: set[str] = set()  # a global output must reach past its region, along one axis at least
     problems: dict[str, str] = {}
     for dim in dims if min(shape) else ():
         is_thorough = experiment.is_quick and dim in axes
@@ -42,13 +43,15 @@ def check_dependence(
                 problem = _outside_region(field, source, dim, changes[name])
                 if _shows_field(field, dim, changes[name]):
                     shown[name].add(dim)
+                if not field.is_global or _reaches_past_region(field, dim, changes[name]):
+                    as_far_as_claimed.add(name)
             elif look_for_axes and _slides(experiment, source, dim, name, changes[name]):
                 problem = f"a window moves along dimension {dim} of '{source}', which is not among its axes"
             if problem:
                 problems.setdefault(name, problem)
     for name, problem in problems.items():
         findings.refute(name, problem)
-    findings.confirmed |= {(name, source) for name in outputs if name not in problems and shown[name] == set(axes)}
+    findings.confirmed |= {(name, source) for name in as_far_as_claimed - problems.keys() if shown[name] == set(axes)}
 
 
 def _positions(length: int, is_thorough: bool) -> list[int]:
@@ -92,13 +95,14 @@ def _outside_region(field: Field, source: str, axis: int, changes: Changes) -> s
     return None
 
 
+def _reaches_past_region(field: Field, axis: int, changes: Changes) -> bool:
+    return any((change.at_all & ~_readers(field, axis, position)).any() for position, change in changes.items())
+
+
 def _shows_field(field: Field, axis: int, changes: Changes) -> bool:
     """Weights can hide a dependence, so its absence refutes nothing. But it takes its presence to confirm a field."""
     seen = {position: change.at_all for position, change in changes.items() if change.at_all.any()}
-    if field.is_global:
-        beyond = sum(bool((units & ~_readers(field, axis, position)).any()) for position, units in seen.items())
-        return 0 < len(changes) <= 2 * beyond
-    if field.status != "exact":
+    if field.is_global or field.status != "exact":
         return bool(seen)
     # At the borders a region that is too wide is clipped to the right one.
     inner = [position for position in seen if min(changes) < position < max(changes)] or list(seen)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from itertools import product
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -79,6 +80,10 @@ class Experiment:
         if self._is_number(port):
             longest = max((max(self.shapes.get(name) or [1]) for name in self._signals[:1]), default=1)
             return np.full(shape, [*port.choices, longest, 1, 0][number_choice]).astype(port.dtype)
+        if port.dtype.kind == "f" and is_positive and prod(shape) == 1 and port.name not in self._signals:
+            # Single numbers may be the two ends of a range, such as the lowest and highest pitch.
+            singles = [name for name, each in self.shapes.items() if prod(each) == 1]
+            return np.full(shape, 1000 if singles.index(port.name) % 2 else 1, port.dtype)
         if port.dtype.kind == "f":
             # The values rise along every dimension, so that no two pieces have the same statistics.
             ramps = np.meshgrid(

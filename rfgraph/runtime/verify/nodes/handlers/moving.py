@@ -9,7 +9,17 @@ from math import prod
 import numpy as np
 
 from rfgraph.runtime.verify.nodes.handlers.call import Call, Tensor, handles
-from rfgraph.runtime.verify.nodes.marks import Marked, Shape, along, compact, finest, inherited, require_room, spans
+from rfgraph.runtime.verify.nodes.marks import (
+    Marked,
+    Shape,
+    along,
+    compact,
+    finest,
+    inherited,
+    require_room,
+    spans,
+    union,
+)
 from rfgraph.runtime.verify.nodes.operators import Array, UnmeasurableError
 
 _DATA_POSITIONS = {"ScatterND": (0, 2), "ScatterElements": (0, 2), "Scatter": (0, 2)}
@@ -23,8 +33,8 @@ _DATA_POSITIONS = {"ScatterND": (0, 2), "ScatterElements": (0, 2), "Scatter": (0
 def movement(call: Call) -> Sequence[Tensor]:
     """The operator itself moves the marks."""
     op = call.node.op_type
-    if op == "Gather" and isinstance(call.inputs[0], np.ndarray):
-        return [_embedding(call)]
+    if op in ("Gather", "GatherElements") and isinstance(call.inputs[1], Marked):
+        return [_chosen_by_data(call)]
     if op == "QLinearConcat":
         call, op = replace(call, inputs=call.inputs[2::3]), "Concat"
     if op == "Concat":
@@ -88,11 +98,20 @@ def _one_numbering(joined: Marked, pieces: list[Marked], dim: int) -> Marked:
     return replace(joined, marks=tuple(marks))
 
 
-def _embedding(call: Call) -> Marked:
-    table, indices = call.marked(0).shape, call.marked(1)
-    axis = call.settings.get("axis", 0) % len(table)
-    placed = indices.arranged([*[None] * axis, *range(len(indices.shape)), *[None] * (len(table) - axis - 1)])
-    return replace(placed, shape=(*table[:axis], *indices.shape, *table[axis + 1 :]))
+def _chosen_by_data(call: Call) -> Marked:
+    """Any cell along the axis may be chosen. That fixes a region unless the cells lie at different places."""
+    table, indices = call.marked(0), call.marked(1)
+    rank, index_rank = len(table.shape), len(indices.shape)
+    axis = call.settings.get("axis", 0) % rank
+    if table.runs_along([axis]):
+        raise UnmeasurableError(f"the data decides what {call.node.op_type} does")
+    choices = table.reduced([axis])
+    if call.node.op_type == "GatherElements":  # the indices may be shorter than the table on any dimension
+        corner = tuple(slice(length) for length in indices.shape)
+        return union([choices.mapped(lambda mark: mark[corner], indices.shape), indices], indices.shape)
+    choices = choices.arranged([*range(axis), *[None] * index_rank, *range(axis + 1, rank)])
+    indices = indices.arranged([*[None] * axis, *range(index_rank), *[None] * (rank - axis - 1)])
+    return union([choices, indices], np.broadcast_shapes(choices.shape, indices.shape))
 
 
 @handles("Col2Im")
