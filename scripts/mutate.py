@@ -48,7 +48,7 @@ def words_changed(data, choose):
     text = data.decode()
     kinds = {
         r"-?\b\d+\b": NUMBERS,
-        r'(?<=type: ")\w+': [rule.name for rule in CAFFE_RULES.values()],
+        r'(?<=type: ")\w+': [rule.name for rule in CAFFE_RULES],
         r'(?<=bottom: ")\w+|(?<=top: ")\w+': re.findall(r'top: "(\w+)', text),
         r"\b(pad|stride|kernel_size)\b": ("axis", "group", "dilation", "pad_h", "stride", "kernel_size", "dim", "hole"),
     }

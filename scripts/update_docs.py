@@ -26,8 +26,8 @@ def operator_page():
     sections = defaultdict(lambda: defaultdict(list))
     for (domain, name), rule in sorted(ONNX_RULES.items()):
         sections[f"ONNX: {domain or 'the default domain'}"][rule.apply.__doc__].append(name)
-    for rule in CAFFE_RULES.values():
-        sections["Caffe and its forks"][rule.apply.__doc__].append(rule.name)
+    for rule in CAFFE_RULES:
+        sections["Caffe and its forks"][rule.summary].append(rule.name)
     lines = [
         "# Operators",
         "",

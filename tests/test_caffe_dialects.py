@@ -115,3 +115,85 @@ def test_a_layer_that_lacks_a_field_is_unknown_and_the_rest_stand(prototxt):
     assert [row.status for row in report] == ["exact", "unknown", "exact"]
     assert "'odd'" in report.warnings[0]
     assert "kernel_size" in report.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("odd", "words"),
+    [
+        (layer("odd", "Crop", "c"), "2 bottoms"),
+        (layer("odd", "Transpose", "c", "transpose_param { order: 1 }"), "'dim'"),
+        (layer("odd", "Reshape", "c", "reshape_param { channels: 2 }"), "'shape'"),
+        (layer("odd", "Gather", "c", "gather_param { indices: 0 }"), "rule"),
+        (conv("odd", "c", kind="Convolution3D"), "'kernel_depth'"),
+        (layer("odd", "Softmax", "c", tops="known odd_top"), "'odd_top'"),
+    ],
+)
+def test_another_forks_layer_of_the_same_name_is_unknown(prototxt, odd, words):
+    report = rfgraph.analyze(prototxt(conv("c"), odd))
+    assert (report["c"].status, report.layers[-1].status) == ("exact", "unknown")
+    assert words in report.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "outputs"), [("MatWrite", ["a", "b"]), ("HDF5Output", ["a", "b"]), ("Silence", ["b"])]
+)
+def test_what_a_layer_saves_is_an_output(prototxt, kind, outputs):
+    net = prototxt(conv("a"), conv("b"), f'layer {{ name: "end" type: "{kind}" bottom: "a" }}')
+    assert [row.name for row in rfgraph.analyze(net).outputs] == outputs
+
+
+@pytest.mark.parametrize(
+    ("fields", "phase", "is_global"),
+    [
+        ("scale_filler { value: 1 } shift_filler { value: 0 }", "test", True),  # caffe-segnet
+        ("", "test", True),
+        ("bn_mode: INFERENCE", "train", False),
+        ("slope_filler { value: 1 }", "test", False),  # PSPNet
+        ("slope_filler { value: 1 }", "train", True),
+        ("frozen: true", "train", False),
+    ],
+)
+def test_the_forks_of_bn(prototxt, fields, phase, is_global):
+    report = rfgraph.analyze(prototxt(conv("c"), layer("bn", "BN", "c", f"bn_param {{ {fields} }}")), phase=phase)
+    assert bool(report["bn"].global_via) == is_global
+
+
+def test_a_crop_without_an_offset_names_the_doubt(prototxt):
+    padded = conv("c", fields="kernel_size: 3 pad: 5")
+    report = rfgraph.analyze(prototxt(padded, layer("y", "Crop", "c data")))
+    assert report.region("y", (10, 10)).box == [[5, 7], [5, 7]]
+    assert "crop_param { offset: [4, 4] }" in report.warnings[0]
+    chosen = rfgraph.analyze(prototxt(padded, layer("y", "Crop", "c data", "crop_param { offset: [4, 4] }")))
+    assert (chosen.region("y", (10, 10)).box, chosen.warnings) == ([[9, 11], [9, 11]], [])
+    assert rfgraph.analyze(prototxt(conv("c"), layer("y", "Crop", "c data"))).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("last", "shape"),
+    [
+        (conv("y", "ip", "kernel_size: 1"), (1, 4)),
+        (layer("y", "Interp", "ip", "interp_param { height: 14 width: 12 }"), (1, 7, 14, 12)),
+    ],
+)
+def test_layers_that_caffe_accepts_after_an_inner_product(prototxt, last, shape):
+    dense = layer("ip", "InnerProduct", "c", "inner_product_param { num_output: 7 }")
+    report = rfgraph.analyze(prototxt(conv("c"), dense, last))
+    assert (report["y"].shape, report["y"].global_via) == (shape, "ip")
+
+
+def test_the_second_top_of_a_softmax_loss_is_the_softmax(prototxt):
+    loss = layer("loss", "SoftmaxWithLoss", "c label", tops="loss prob")
+    assert rfgraph.analyze(prototxt(data(), conv("c"), loss, conv("y", "prob"), shape=None))["y"].rf == (5, 5)
+
+
+def test_a_users_rule_reads_fields_from_any_block(prototxt):
+    rules, seen = rfgraph.ops.Rules(), []
+
+    @rules.rule("Blur")
+    def blur(call):
+        seen.append([call.attr(name, None) for name in ("sides", "sigma", "mode", "wide", "absent")])
+        return rfgraph.ops.pool(call[0], rfgraph.ops.Kernel(call.attr("sides")))
+
+    net = prototxt(layer("y", "Blur", params="blur_param { sides: [3, 5] sigma: .5f mode: BOX wide: false }"))
+    assert rfgraph.analyze(rfgraph.load(net, rules=rules))["y"].rf == (3, 5)
+    assert seen[0] == [[3, 5], 0.5, "BOX", False, None]

@@ -103,7 +103,7 @@ def extents(geometry: Geometry) -> list[int]:
 
 def require_rank(value: Value, rank: int) -> None:
     if value.rank != rank:
-        raise MisfitError(f"it takes a tensor of {rank} dimensions, but gets {dims(value.shape)}")
+        raise MisfitError(f"it takes a tensor of {rank} dimensions, but gets {dims(value.shape)}", rank=rank)
 
 
 def mix_channels(value: Value, axis: int, outputs: int, groups: int) -> Value:

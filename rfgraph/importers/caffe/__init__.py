@@ -1,19 +1,20 @@
 """Caffe net definitions: V0, V1, V2 and their forks."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 
 from rfgraph import limits
 from rfgraph.errors import RFGraphError, argument
 from rfgraph.graph.steps import Status
-from rfgraph.graph.value import MISSING, Value
-from rfgraph.importers.caffe import inputs, layers, prototxt, windows  # noqa: F401  (layers and windows register rules)
-from rfgraph.importers.caffe.net import definitions, kind_of, net_in
+from rfgraph.graph.value import Value
+from rfgraph.importers.caffe import heads, layers, moves, prototxt, windows  # noqa: F401  (they fill RULES)
+from rfgraph.importers.caffe.inputs import find_inputs
+from rfgraph.importers.caffe.net import Definition, definitions, net_in
 from rfgraph.importers.caffe.rules import RULES, Call
-from rfgraph.importers.model import Declared
 from rfgraph.ops.builder import Builder, Site
+from rfgraph.ops.registry import Rule
 
-_LABEL = Value((), doubt=Status.DYNAMIC)  # a data layer's later top: no input's field, and of no known shape
+__all__ = ["RULES", "CaffeModel"]
 
 
 class CaffeModel:
@@ -33,27 +34,34 @@ class CaffeModel:
         if not self.layers:
             raise RFGraphError(f"no layer takes part in the {phase} phase; try another {argument('phase')}")
         self._warnings: list[str] = []
-        self.inputs: dict[str, Declared] = inputs.find_inputs(net, found, self._warnings)
+        self._read = {name for layer in self.layers for name in layer.bottoms}
+        self.inputs = find_inputs(net, found, self._warnings)
 
     def build(self, builder: Builder) -> Sequence[Value]:
         builder.warnings += self._warnings
         blobs = {name: builder.input(name) for name in self.inputs}
-        unread: dict[str, None] = {}
+        outputs: dict[str, None] = {}  # the tops that no layer has read yet, in order
         for layer in self.layers:
             if layer.is_source:
                 continue
-            bottoms = [blobs.get(name, _LABEL) for name in layer.bottoms]
-            op = layer.params("python_param").word("layer", layer.type) if layer.kind == "python" else layer.type
-            known = RULES.get(kind_of(op))
-            scores = known is not None and known.apply is layers.score
-            tops = layer.tops or ([layer.name] if scores else [])
+            rule = self._rule(layer)
+            tops = layer.tops or ([layer.name] if heads.is_score(rule) else [])
+            # A layer with no top saves its bottoms, so they stay outputs, unless it is there to discard them.
+            if tops or (rule and rule.apply is heads.discard):
+                for name in layer.bottoms:
+                    outputs.pop(name, None)
             if tops:
-                operands = [bottom for bottom in bottoms if bottom.key or bottom is MISSING] if scores else bottoms
-                site = Site(layer.name, op, tops, operands, family=layer.type)
-                blobs.update(
-                    zip(tops, builder.layer(site, known and partial(known.apply, Call(layer, operands, builder))))
-                )
-            for name in layer.bottoms:
-                unread.pop(name, None)
-            unread.update(dict.fromkeys(tops))
-        return [blobs[name] for name in unread]
+                # What is not among the blobs is a label: no input's field, and of no known shape.
+                bottoms = [blobs.get(name) or Value((), doubt=Status.DYNAMIC) for name in layer.bottoms]
+                site = Site(layer.name, layer.op, tops, bottoms, family=layer.type)
+                blobs.update(zip(tops, Call(builder, site, layer).run(rule)))
+                outputs.update(dict.fromkeys(tops))
+        return [blobs[name] for name in outputs] or list(blobs.values())[-1:]
+
+    def _rule(self, layer: Definition) -> Rule[Call] | None:
+        rule = RULES.find(layer.op)
+        if rule is None:
+            return heads.unlisted_score(layer.op) if self._read.isdisjoint(layer.tops) else None
+        if len(layer.tops) > 1:
+            return replace(rule, apply=lambda call: call.with_every_top(rule.apply(call)))
+        return rule

@@ -1,320 +1,234 @@
-"""Caffe's layers other than windows."""
+"""The layers that work cell by cell, normalise, or mix whole axes."""
 
-from fractions import Fraction
-from itertools import pairwise
-from math import prod
-
+from rfgraph import limits, ops
 from rfgraph.errors import MisfitError
-from rfgraph.graph.layers import upstream
-from rfgraph.graph.outputs import Output, combine, concatenate, data_driven, normalised
-from rfgraph.graph.steps import Transposed, Window
+from rfgraph.graph.constant import UnavailableError
 from rfgraph.graph.text import dims
-from rfgraph.graph.value import Value
-from rfgraph.importers.caffe.rules import Call, rule
-from rfgraph.ops.builder import Results
-from rfgraph.ops.resizing import resampled
-from rfgraph.ops.windows import require_rank
+from rfgraph.importers.caffe.rules import RULES, Call
+
+# Forks use the type BN for different layers. These fields belong to those that store statistics for the test phase.
+_STORING_BN = ("slope_filler", "bias_filler", "frozen", "momentum", "eps", "engine", "moving_average", "decay")
+
+RULES.add(
+    """
+    AbsVal Arccos BNLL Clip Cosine ELU Exp HardSigmoid HardSwish LeakyReLU Log Mish NegReLU Power ReLU ReLU6 SeLu
+    Sigmoid SoftTruncation Swish TanH Threshold Truncation
+    """,
+    "Pointwise.",
+    lambda call: call.for_each_top(ops.pointwise(call[0])),
+)
+RULES.add("Split", "Pointwise.", lambda call: call.for_each_top(call[0]))
+RULES.add("Parameter", "Constant.", lambda call: ops.Value(call.params("parameter_param").shape("shape")))
+RULES.add("ChannelNorm", "Mixes channels.", lambda call: call.image().reduce([1]))
+RULES.add(
+    "BiasChannel LabelSpecificAdd LabelSpecificMargin LabelSpecificRescale",
+    "Pointwise, and global in the labels.",
+    lambda call: [ops.pointwise(call[0]), ops.Value((1,))],  # a second top is the margin's schedule
+    tolerant=True,
+)
 
 
-@rule("""
-    AbsVal BNLL Clip Dropout ELU Exp Log Power PReLU ReLU Sigmoid Split Swish TanH Threshold
-    HardSigmoid HardSwish LeakyReLU Mish ReLU6 SeLu SeLuDropout
-""")
-def pointwise(call: Call) -> Results:
+def _learned(x: ops.Value, axis: int = 1, count: int = 1) -> ops.Value:
+    """A stored number for each cell of `count` axes from `axis` on, or with -1 of all, lined up with `x`."""
+    if not count or x.rank <= axis:
+        return ops.Value(())
+    lengths = x.shape[x.dim(axis) :]
+    return ops.lined_up(ops.Value(lengths if count < 0 else lengths[:count]), x, axis)
+
+
+@RULES.rule("Dropout DropoutChannel Insanity SeLuDropout SpatialDropout SpatialDropoutLayer")
+def random_in_training(call: Call) -> ops.Results:
+    """Pointwise; random in training."""
+    is_random = call.training or call.params("dropout_param").flag("sample_weights_test", False)
+    if "python_param" in call.layer.block:
+        is_random = "TRAIN" in call.params("python_param").word("param_str")
+    return ops.noisy(call[0]) if is_random else ops.pointwise(call[0])
+
+
+@RULES.rule("PReLU EltwiseAffine")
+def by_channel(call: Call) -> ops.Results:
     """Pointwise."""
-    return [call[0]] * len(call.layer.tops)
+    is_shared = call.params("prelu_param", "eltwise_affine_param").flag("channel_shared", False)
+    return ops.combine([call[0], _learned(call[0], count=0 if is_shared else 1)])
 
 
-@rule("Silence HDF5Output")
-def sink(call: Call) -> Results:
-    """Has no output."""
-    return []
+@RULES.rule("Mean", complete=True)
+def subtract_mean(call: Call) -> ops.Results:
+    """Pointwise; a mean from a `file` differs from place to place."""
+    count = -1 if "file" in call.params("mean_param") else 1
+    return [ops.combine([x, _learned(x, count=count)]) for x in call.bottoms]
 
 
-@rule("Parameter")
-def parameter(call: Call) -> Results:
-    """Constant."""
-    return Value(tuple(call.layer.params("parameter_param").block("shape").ints("dim")))
-
-
-@rule("BatchNorm BN")
-def batch_norm(call: Call) -> Results:
-    """Pointwise with stored statistics; also global with the batch's own."""
-    layer, x = call.layer, call[0]
-    params = layer.params("batch_norm_param", "bn_param")
-    if "bn_mode" in params:
-        stored = params.word("bn_mode") in ("INFERENCE", "1")
-    else:
-        stored = params.flag("use_global_stats", layer.phase == "TEST" or params.flag("frozen", False))
-    others = [dim for dim in range(x.rank) if dim != 1]
-    statistics = [x.reduce(others)] * (len(layer.tops) - 1) if len(layer.tops) > 1 else []
-    return [x if stored else normalised(x, others), *statistics]
-
-
-@rule("MVN InstanceNorm GroupNorm")
-def mean_variance_norm(call: Call) -> Results:
-    """Pointwise, and global through its statistics."""
-    return normalised(call[0], range(2, call[0].rank))
-
-
-@rule("Normalize")
-def l2_norm(call: Call) -> Results:
-    """Mixes channels; also global unless `across_spatial` is false."""
-    spatial = call.layer.params("norm_param").flag("across_spatial", True)
-    return normalised(call[0], range(1, call[0].rank if spatial else 2))
-
-
-@rule("Softmax")
-def softmax(call: Call) -> Results:
-    """Normalises its axis."""
-    return normalised(call[0], [call.layer.params("softmax_param").int("axis", 1)])
-
-
-@rule("Scale Bias")
-def scale(call: Call) -> Results:
+@RULES.rule("Scale Bias")
+def scale(call: Call) -> ops.Results:
     """Pointwise; global if a second bottom is a gate."""
-    x = call[0]
-    if len(call.bottoms) == 1 or not call[1].rank:
-        return x if len(call.bottoms) == 1 else combine(call.bottoms)
-    return combine([x, _lined_up(call[1], x, x.dim(call.layer.params("scale_param", "bias_param").int("axis", 1)))])
+    params, x = call.params("scale_param", "bias_param"), call[0]
+    axis = params.int("axis", 1)
+    if len(call.bottoms) == 1:
+        return ops.combine([x, _learned(x, axis, params.int("num_axes", 1))])
+    bias = _learned(x, axis, call[1].rank if params.flag("bias_term", False) else 0)
+    return ops.combine([x, ops.lined_up(call[1], x, axis).broadcast(x.shape), bias])
 
 
-def _lined_up(gate: Value, x: Value, axis: int) -> Value:
-    return gate.unsqueeze(range(gate.rank, x.rank - axis)).broadcast(x.shape)
+RULES.add(
+    "Axpy",
+    "Pointwise, and global through its gate.",
+    lambda call: ops.combine([ops.lined_up(call[0], call[1], 0), call[1], call[2]]),
+)
 
 
-@rule("Axpy")
-def scaled_sum(call: Call) -> Results:
-    """Pointwise, and global through its gate."""
-    return combine([_lined_up(call[0], call[1], 0), call[1], call[2]])
+@RULES.rule("MaskPooling ChannelScale")
+def masked(call: Call) -> ops.Results:
+    """Pointwise."""
+    return ops.combine([call[0], call[1].reshape(call[0].with_length(1, 1))])
 
 
-@rule("Eltwise")
-def elementwise(call: Call) -> Results:
+@RULES.rule("AssistedExcitation", tolerant=True)
+def excited(call: Call) -> ops.Results:
+    """Pointwise, and global in the labels."""
+    output = ops.combine([call[0], call[2].reshape(call[0].with_length(1, 1))])
+    output.unproved = "adds to the cells inside the labelled boxes"
+    return output
+
+
+@RULES.rule("Eltwise EltwiseProduct")
+def elementwise(call: Call) -> ops.Results:
     """Pointwise."""
     for bottom in call.bottoms:
         if bottom.shape != call[0].shape:
             raise MisfitError(f"it combines {dims(call[0].shape)} with {dims(bottom.shape)}", _learned_channels(call))
-    return combine(call.bottoms)
+    return ops.combine(call.bottoms)
 
 
-@rule("Concat")
-def concat(call: Call) -> Results:
-    """Joins. A larger skip connection is cropped about its centre, as in U-Net's fork."""
-    params, first = call.layer.params("concat_param"), call[0]
-    axis, pieces = first.dim(params.int("concat_dim", params.int("axis", 1))), []
-    for piece in call.bottoms:
-        spare = [own - wanted for own, wanted in zip(piece.shape[2:], first.shape[2:])]
-        if axis == 1 and any(spare) and all(each >= 0 and each % 2 == 0 for each in spare) and _is_skip(call, piece):
-            call.builder.warnings.append(
-                f"layer '{call.layer.name}' joins {dims(first.shape)} and {dims(piece.shape)}; "
-                "the larger is taken to be cropped about its centre, as U-Net's fork of Caffe does"
-            )
-            for dim, each in enumerate(spare, 2):
-                piece = piece.pad(dim, -each // 2, -each // 2)
-        pieces.append(piece)
-    return concatenate(pieces, axis)
+def _learned_channels(call: Call) -> int | None:
+    """In x + f(x), the branch that is computed last shows how many channels x must have."""
+    maps = [bottom for bottom in call.data() if bottom.rank > 1]
+    return max(maps, key=lambda each: call.builder.layers[each.key or ""].order).shape[1] if maps else None
 
 
-def _is_skip(call: Call, piece: Value) -> bool:
-    """Whether the first bottom was computed from this one. Any other mismatch is an input of the wrong size."""
-    return piece.key in upstream(call.builder.layers, [call[0].key or ""])
+@RULES.rule("BatchNorm SyncBN")
+def batch_norm(call: Call) -> ops.Results:
+    """Pointwise with stored statistics; also global with the batch's own."""
+    params = call.params("batch_norm_param", "bn_param")
+    is_stored = params.flag("use_global_stats", not call.training or params.flag("frozen", False))
+    return _batch_normalised(call, is_stored)
 
 
-@rule("Slice")
-def slice_(call: Call) -> Results:
-    """Cuts."""
-    params, x, count = call.layer.params("slice_param"), call[0], len(call.layer.tops)
-    axis = x.dim(params.int("slice_dim", params.int("axis", 1)))
-    cuts = [0, *params.ints("slice_point"), x.shape[axis]]
-    sizes = [end - start for start, end in pairwise(cuts)] if len(cuts) > 2 else [x.shape[axis] // count] * count
-    return x.pieces(axis, sizes)
+@RULES.rule("BN")
+def forks_batch_norm(call: Call) -> ops.Results:
+    """As BatchNorm; but caffe-segnet's uses the batch's statistics in any phase, unless `bn_mode` is INFERENCE."""
+    params = call.params("bn_param", "batch_norm_param")
+    if "bn_mode" in params:
+        return _batch_normalised(call, params.word("bn_mode") in ("INFERENCE", "1"))
+    if any(field in params for field in (*_STORING_BN, "use_global_stats")):
+        return batch_norm(call)
+    remark = (
+        "is taken as caffe-segnet's BN, which uses the batch's statistics; if they are stored, add bn_mode: INFERENCE"
+    )
+    if not call.training and not any(remark in warning for warning in call.builder.warnings):
+        call.warn(f"{remark} to its bn_param, and to those of the other BN layers")
+    return _batch_normalised(call, is_stored=False)
 
 
-@rule("Crop")
-def crop(call: Call) -> Results:
-    """Cuts to the second bottom's size. Old FCN's CROP lines the two up by their centres."""
-    params, x, like = call.layer.params("crop_param"), call[0], call[1]
-    require_rank(like, x.rank)
-    axes = range(x.dim(params.int("axis", 2)), x.rank)
-    offsets = params.ints("offset") or [0]
-    if call.layer.old and "crop_param" not in call.layer.block:
-        offsets = [_centring_offset(call, axis) for axis in axes]
-    for axis, offset in zip(axes, offsets * len(axes) if len(offsets) == 1 else offsets, strict=True):
-        if not 0 <= offset <= x.shape[axis] - like.shape[axis]:
-            raise MisfitError(f"it crops {dims(like.shape)} from {dims(call[0].shape)} at offset {offset}")
-        x = x.slice(axis, range(offset, offset + like.shape[axis]))
-    return x
+def _batch_normalised(call: Call, is_stored: bool) -> ops.Results:
+    """Further tops are the batch's mean and variance."""
+    x = call[0]
+    statistics = [x.reduce(ops.batch_axes(x)) for _ in call.site.tensors[1:]]
+    return [ops.batch_norm(x, not is_stored, affine=[ops.Value(x.shape[1:2])]), *statistics]
 
 
-def _centring_offset(call: Call, axis: int) -> int:
-    (spacing, centre), (_, wanted) = (_coordinates(call, call[position], axis) for position in range(2))
-    return round((wanted - centre) / spacing)
+RULES.add(
+    "MVN InstanceNorm GroupNorm",
+    "Pointwise, and global through its statistics.",
+    lambda call: ops.normalise(call[0], range(2 if _keeps_channels_apart(call) else 1, call[0].rank)),
+)
 
 
-def _coordinates(call: Call, value: Value, axis: int) -> tuple[Fraction, Fraction]:
-    """The spacing of the units, and the centre of the first, on the input: by way of each layer's first bottom."""
-    spacing, centre, key = Fraction(1), Fraction(0), value.key
-    while key is not None and call.builder.layers[key].links:
-        key, steps, _ = call.builder.layers[key].links[0]
-        for step in reversed(steps):
-            if isinstance(step, Window) and step.axis == axis:
-                middle = Fraction(step.extent - 1, 2) - step.before
-                if isinstance(step, Transposed):
-                    spacing, centre = spacing / step.stride, (centre - middle) / step.stride
-                else:
-                    spacing, centre = spacing * step.stride, centre * step.stride + middle
-    return spacing, centre
+def _keeps_channels_apart(call: Call) -> bool:
+    return not call.params("mvn_param").flag("across_channels", False) and "group_norm_param" not in call.layer.block
 
 
-@rule("Reshape")
-def reshape(call: Call) -> Results:
-    """Rearranges."""
-    params, x = call.layer.params("reshape_param"), call[0]
-    start, count = x.dim(params.int("axis", 0), 1), params.int("num_axes", -1)
-    lengths = [size or x.shape[x.dim(dim)] for dim, size in enumerate(params.block("shape").ints("dim"), start)]
-    return x.reshape([*x.shape[:start], *lengths, *(x.shape[start + count :] if count >= 0 else ())])
+@RULES.rule("Normalize")
+def l2_norm(call: Call) -> ops.Results:
+    """Mixes channels; also global unless `across_spatial` is false."""
+    params, x = call.params("norm_param"), call[0]
+    axes = range(1, x.rank if params.flag("across_spatial", True) else 2)
+    return ops.normalise(x, axes, [_learned(x, count=0 if params.flag("channel_shared", True) else 1)])
 
 
-@rule("Flatten")
-def flatten(call: Call) -> Results:
-    """Rearranges."""
-    params, x = call.layer.params("flatten_param"), call[0]
-    start, end = x.dim(params.int("axis", 1)), x.dim(params.int("end_axis", -1)) + 1
-    return x.reshape((*x.shape[:start], prod(x.shape[start:end]), *x.shape[end:]))
+RULES.add(
+    "Softmax VoxelSoftmax",
+    "Normalises its axis.",
+    lambda call: ops.normalise(call[0], [call.params("softmax_param").int("axis", 1)]),
+)
 
 
-@rule("Permute")
-def permute(call: Call) -> Results:
-    """Rearranges."""
-    order = call.layer.params("permute_param").ints("order")
-    return call[0].transpose([*order, *(dim for dim in range(call[0].rank) if dim not in order)])
+@RULES.rule("InnerProduct InnerDistance LargeMarginInnerProduct MarginInnerProduct", tolerant=True)
+def inner_product(call: Call) -> ops.Results:
+    """Mixes all axes from `axis` on: global on a map. A second top is the margin's schedule, a constant."""
+    params = call.params(
+        "inner_product_param", "inner_distance_param", "largemargin_inner_product_param", "margin_inner_product_param"
+    )
+    return [ops.dense(call[0], params.int("num_output"), params.int("axis", 1)), ops.Value((1,))]
 
 
-@rule("Tile")
-def tile(call: Call) -> Results:
-    """Repeats."""
-    params = call.layer.params("tile_param")
-    return call[0].tile(call[0].dim(params.int("axis", 1)), params.int("tiles"))
+RULES.add(
+    "Embed", "Pointwise.", lambda call: ops.dense(call[0].unsqueeze([-1]), call.params("embed_param").int("num_output"))
+)
 
 
-@rule("ShuffleChannel")
-def shuffle_channels(call: Call) -> Results:
-    """Rearranges channels."""
-    x, groups = call[0], call.layer.params("shuffle_channel_param").int("group", 1)
-    return x.split(1, (groups, x.shape[1] // groups)).moved(1, 2).join(1, 2)
-
-
-@rule("Reorg")
-def reorganise(call: Call) -> Results:
-    """Rearranges with Darknet's indexing, which is not space-to-depth."""
-    params, x = call.layer.params("reorg_param"), call[0]
-    require_rank(x, 4)
-    stride, (batch, channels, height, width) = params.int("stride"), x.shape
-    if params.flag("reverse", False):
-        blocks = x.reshape((batch, stride, stride, -1, height, width)).transpose((0, 3, 4, 1, 5, 2))
-        return resampled(blocks.reshape((batch, -1, height * stride, width * stride)))
-    # Darknet reads the buffer as a map `stride` times larger, and then relabels the result's shape.
-    blocks = x.reshape((batch, -1, height, stride, width, stride)).transpose((0, 3, 5, 1, 2, 4))
-    return resampled(blocks.reshape((batch, channels * stride**2, height // stride, width // stride)))
-
-
-@rule("InnerProduct")
-def inner_product(call: Call) -> Results:
-    """Mixes all axes from `axis` on: global on a map."""
-    params, x = call.layer.params("inner_product_param"), call[0]
-    axis = x.dim(params.int("axis", 1))
-    return x.reduce(range(axis + 1, x.rank), keep=False).mix(axis, params.int("num_output"))
-
-
-@rule("Embed")
-def embed(call: Call) -> Results:
-    """Pointwise."""
-    return call[0].unsqueeze([-1]).mix(-1, call.layer.params("embed_param").int("num_output"))
-
-
-@rule("Reduction")
-def reduction(call: Call) -> Results:
+@RULES.rule("Reduction")
+def reduction(call: Call) -> ops.Results:
     """Reduces all axes from `axis` on."""
     x = call[0]
-    return x.reduce(range(x.dim(call.layer.params("reduction_param").int("axis", 0)), x.rank), keep=False)
+    return x.reduce(range(x.dim(call.params("reduction_param").int("axis", 0)), x.rank), keep=False)
 
 
-@rule("ArgMax")
-def arg_max(call: Call) -> Results:
+@RULES.rule("BatchReduction")
+def axis_reduction(call: Call) -> ops.Results:
+    """Reduces its axis."""
+    params = call.params("batch_reduction_param")
+    if params.ints("level") not in ([], [1]) or params.flag("pos", False):
+        raise UnavailableError("a rule for its 'level' and 'pos'")
+    return call[0].reduce([params.block("reduction_param").int("axis", 0)], keep=False)
+
+
+@RULES.rule("ArgMax")
+def arg_max(call: Call) -> ops.Results:
     """Reduces its axis; global without one."""
-    params, x = call.layer.params("argmax_param"), call[0]
+    params, x = call.params("argmax_param"), call[0]
     if "axis" in params:
         return x.mix(params.int("axis"), params.int("top_k", 1))
     flat = x.reduce(range(1, x.rank), keep=False).unsqueeze(range(1, max(x.rank, 3)))
     return flat.mix(1, 1 + params.flag("out_max_val", False)).mix(2, params.int("top_k", 1))
 
 
-@rule("RNN LSTM")
-def recurrent(call: Call) -> Results:
+@RULES.rule("RNN LSTM GRU", tolerant=True)
+def recurrent(call: Call) -> ops.Results:
     """Reads all earlier steps along axis 0."""
-    hidden = call.layer.params("recurrent_param").int("num_output")
-    inputs = [each.reduce(range(2, each.rank), keep=False).unsqueeze([2]).mix(2, hidden) for each in call.bottoms[:2]]
-    shape = inputs[0].shape
-    parts = [part for each in inputs for part in (each, each.prefix(0, reverse=False))]
-    parts += [each.everywhere(shape) for each in call.bottoms[2:]]
-    last = [part.broadcast(shape).reduce([0]) for part in parts]
-    return [Output(shape, [part.broadcast(shape) for part in parts]), *[Output(last[0].shape, last)] * 2]
+    params = call.params("recurrent_param", "lstm_param")
+    features, sequences = params.int("num_output"), [call[0], *call.data(1, 2)]
+    if "lstm_param" in call.layer.block and ("batch_size" in params or call[0].rank == 2):
+        # This fork's first axis holds the steps and the batch together.
+        batch = params.int("batch_size", 1)
+        sequences = [ops.flatten(x, 1, x.rank).split(0, (x.shape[0] // batch, batch)) for x in sequences]
+        return ops.rearranged(ops.recurrent(sequences, 0, features)[0], lambda x: x.join(0, 2))
+    steps, last = ops.recurrent([ops.flatten(x, 2, x.rank) for x in sequences], 0, features, states=call.data(2))
+    return [steps, last, last]
 
 
-@rule("BatchReindex")
-def batch_reindex(call: Call) -> Results:
-    """Pointwise: it selects along the batch only."""
-    picked = call[0].mix(0, call[1].size)
-    return Output(picked.shape, [picked, call[1].everywhere(picked.shape)])
-
-
-@rule("Filter")
-def batch_filter(call: Call) -> Results:
-    """Pointwise: it selects along the batch only, whose length is shown as before."""
-    return [Output(x.shape, [x.spread([0]), call.bottoms[-1].everywhere(x.shape)]) for x in call.bottoms[:-1]]
-
-
-@rule("""
-    Accuracy ContrastiveLoss EuclideanLoss HingeLoss InfogainLoss MultinomialLogisticLoss SigmoidCrossEntropyLoss
-    SoftmaxWithLoss MultiBoxLoss SegAccuracy SmoothL1Loss SmoothL1LossOHEM SoftmaxWithLossOHEM DetectionEvaluate
-""")
-def score(call: Call) -> Results:
-    """Global."""
-    return [Output((), [bottom.everywhere(()) for bottom in call.bottoms])] * max(1, len(call.layer.tops))
-
-
-@rule("PriorBox")
-def prior_boxes(call: Call) -> Results:
-    """Reads only shapes."""
-    params = call.layer.params("prior_box_param")
-    require_rank(call[0], 4)
-    ratios = [float(word.rstrip("fF")) for word in params.words("aspect_ratio")]
-    ratios += [1 / ratio for ratio in ratios if params.flag("flip", True)]
-    boxes = len({round(ratio, 5) for ratio in [1, *ratios]}) * len(params.words("min_size")) + len(
-        params.words("max_size")
+@RULES.rule("DenseBlock")
+def dense_block(call: Call) -> ops.Results:
+    """Its convolutions and joins, each with a row of its own."""
+    params = call.params("denseblock_param")
+    count, growth = params.int("numTransition"), params.int("growthRate")
+    limits.require(len(call.builder.layers) + 3 * count, limits.NODES, "the number of layers")
+    kernel = ops.Kernel(
+        [params.int(f"filter_{side}", 3) for side in "HW"], padding=[params.int(f"pad_{side}", 1) for side in "hw"]
     )
-    return Value((1, 2, 4 * prod(call[0].shape[2:]) * boxes))
-
-
-@rule("ROIPooling ROIAlign PSROIPooling")
-def roi_pooling(call: Call) -> Results:
-    """Dynamic."""
-    params = call.layer.params("roi_pooling_param", "roi_align_param", "psroi_pooling_param")
-    size = [params.int(f"pooled_{side}", params.int("group_size", 1)) for side in "hw"]
-    return data_driven(call.bottoms, (call[1].shape[0], params.int("output_dim", call[0].shape[1]), *size))
-
-
-@rule("""
-    DetectionOutput Proposal BoxAnnotatorOHEM YoloDetectionOutput Yolov3DetectionOutput
-    ProposalLayer AnchorTargetLayer ProposalTargetLayer
-""")
-def detections(call: Call) -> Results:
-    """Dynamic, and so is its size. Names ending in Layer are the `python_param` of a Python layer."""
-    return [data_driven(call.bottoms)] * len(call.layer.tops)
-
-
-def _learned_channels(call: Call) -> int | None:
-    """In x + f(x), the branch that is computed last shows how many channels x must have."""
-    maps = [bottom for bottom in call.bottoms if bottom.key is not None and bottom.rank > 1]
-    return max(maps, key=lambda each: call.builder.layers[each.key or ""].order).shape[1] if maps else None
+    joined: ops.Value | ops.Output = call.image()
+    for _ in range(count):
+        x = call.step(joined)
+        normalised = call.step(ops.batch_norm(x, training=True)) if call.training else x
+        joined = ops.concatenate([x, call.step(ops.convolve(normalised, kernel, growth))], 1)
+    return joined

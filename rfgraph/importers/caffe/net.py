@@ -23,6 +23,7 @@ _PHASES = {"0": "TRAIN", "1": "TEST"}
 class Definition:
     name: str
     type: str  # as written
+    op: str  # the same, but for a Python layer its class
     kind: str  # lower case without underscores, so that it is the same in every generation
     bottoms: list[str]
     tops: list[str]
@@ -103,7 +104,9 @@ def _definition(block: Block, position: int, phase: str, old: bool) -> Definitio
     if old and type_name.isdecimal():
         type_name = _V1_TYPES.get(block.int("type"), type_name)
     name = block.word("name") or next(iter(tops), f"layer{position}")
-    return Definition(name, type_name, kind_of(type_name), bottoms, tops, block, _phase(block, phase), flat, old)
+    kind = kind_of(type_name)
+    op = block.block("python_param").word("layer", type_name) if kind == "python" else type_name
+    return Definition(name, type_name, op, kind, bottoms, tops, block, _phase(block, phase), flat, old)
 
 
 def _phase(block: Block, default: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -60,6 +61,20 @@ class Block:
     def ints(self, name: str) -> list[int]:
         return [_whole(name, word) for word in self.words(name)]
 
+    def needed_ints(self, name: str) -> list[int]:
+        return self.ints(name) or [self.int(name)]
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return tuple(self.block(name).ints("dim"))
+
+    def floats(self, name: str) -> list[float]:
+        return [float(word.rstrip("fF")) for word in self.words(name)]
+
+    def plain(self, name: str) -> Any:
+        """A field of any kind: a number, a truth, a text, a dict for a block, or a list if there are several."""
+        found = [_plain(value) for value in self.fields[name]]
+        return found[0] if len(found) == 1 else found
+
     def int(self, name: str, default: int | None = None) -> int:
         """Without a default the layer needs the field, and is unknown if its fork has no such one."""
         if name in self.fields:
@@ -80,6 +95,16 @@ class Block:
             if not isinstance(value, kind):
                 raise RFGraphError(f"'{name}' should be {'a block in braces' if kind is Block else 'a plain value'}")
         return found
+
+
+def _plain(value: Block | str) -> Any:
+    if isinstance(value, Block):
+        return {name: value.plain(name) for name in value.fields}
+    with suppress(RFGraphError):
+        return _whole("", value)
+    with suppress(ValueError):
+        return float(value.rstrip("fF"))
+    return {"true": True, "false": False}.get(value.lower(), value)
 
 
 def _whole(name: str, word: str) -> int:

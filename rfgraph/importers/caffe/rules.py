@@ -1,46 +1,72 @@
-"""What a Caffe layer's rule is given, and how rules are registered."""
+"""The table of Caffe's layer types, and what a rule in it is given."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-from rfgraph.errors import RFGraphError
-from rfgraph.graph.value import Value
+from rfgraph import ops
+from rfgraph.graph.constant import UnavailableError
 from rfgraph.importers.caffe.net import Definition, kind_of
-from rfgraph.ops.builder import Builder, Results
+from rfgraph.importers.caffe.prototxt import Block
+from rfgraph.ops.builder import Builder, Site
+from rfgraph.ops.registry import Registry
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Call:
-    layer: Definition
-    bottoms: list[Value]
-    builder: Builder
+class Call(ops.Call):
+    """Labels have no known shape, so a layer that reads them has a `tolerant` rule, and asks only for other bottoms."""
 
-    def __getitem__(self, position: int) -> Value:
+    __slots__ = ("layer",)
+
+    def __init__(self, builder: Builder, site: Site, layer: Definition) -> None:
+        super().__init__(builder, site, site.operands)
+        self.layer = layer
+
+    def __getitem__(self, position: int) -> ops.Value:
         if position >= len(self.bottoms):
-            raise RFGraphError(f"it needs at least {position + 1} bottoms")
+            raise UnavailableError(f"{position + 1} bottoms")
+        if self.bottoms[position].doubt is not None:
+            raise UnavailableError
         return self.bottoms[position]
 
+    @property
+    def bottoms(self) -> Sequence[ops.Value]:
+        return self.site.operands
 
-RuleFunction = Callable[[Call], Results]
+    @property
+    def training(self) -> bool:
+        return self.layer.phase == "TRAIN"
+
+    def data(self, start: int = 0, stop: int | None = None) -> list[ops.Value]:
+        """The bottoms in this range that an input affects."""
+        return [self[at] for at in range(len(self.bottoms))[start:stop] if self.bottoms[at].key is not None]
+
+    def image(self, position: int = 0) -> ops.Value:
+        """A bottom as N, C, H and W, of which Caffe takes those that are missing as 1."""
+        x = self[position]
+        x = x.unsqueeze(range(x.rank, 4))
+        ops.require_rank(x, 4)
+        return x
+
+    def params(self, *names: str) -> Block:
+        return self.layer.params(*names)
+
+    def for_each_top(self, result: ops.Value | ops.Output) -> ops.Results:
+        return [result] * len(self.site.tensors)
+
+    def stated(self, name: str) -> Any:
+        block = self.layer.block
+        holders = [inner for field, inner in block.order if field.endswith("_param")]
+        return next((holder.plain(name) for holder in (*holders, block) if name in holder), None)
+
+    def with_every_top(self, results: ops.Results) -> ops.Results:
+        """A fork may give a layer more tops than its rule knows of. Those are unknown."""
+        known = list(results) if isinstance(results, Sequence) else [results]
+        for top in self.site.tensors[len(known) :]:
+            self.warn(f"has a top '{top}' that no rule describes; it and the layers that read it are unknown")
+            known.append(ops.Output(None, self.bottoms, status=ops.Status.UNKNOWN))
+        return known
+
+    def warn(self, remark: str) -> None:
+        self.builder.warnings.append(f"layer '{self.layer.name}' {remark}")
 
 
-class Rule(NamedTuple):
-    name: str
-    apply: RuleFunction
-
-
-RULES: dict[str, Rule] = {}
-
-
-def rule(names: str) -> Callable[[RuleFunction], RuleFunction]:
-    """Register a rule for these layer types. Its docstring's first line goes into docs/operators.md."""
-
-    def register(function: RuleFunction) -> RuleFunction:
-        for name in names.split():
-            if kind_of(name) in RULES:
-                raise ValueError(f"{name} has a rule already")
-            RULES[kind_of(name)] = Rule(name, function)
-        return function
-
-    return register
+RULES = Registry[Call](spelling=kind_of)

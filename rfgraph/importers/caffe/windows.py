@@ -1,199 +1,287 @@
-"""Caffe's convolutions, pools and resamplings."""
+"""Convolutions, pools and resamplings."""
 
 from fractions import Fraction
 from functools import partial
 from math import prod
 
-from rfgraph.errors import MisfitError, RFGraphError
-from rfgraph.graph.layers import Geometry
-from rfgraph.graph.outputs import Output, data_driven
-from rfgraph.graph.steps import Shape
-from rfgraph.graph.text import dims
-from rfgraph.graph.value import Value
+from rfgraph import ops
+from rfgraph.errors import RFGraphError
+from rfgraph.graph.constant import UnavailableError
 from rfgraph.importers.caffe.prototxt import Block
-from rfgraph.importers.caffe.rules import Call, rule
-from rfgraph.ops import resizing, windows
-from rfgraph.ops.builder import Results
+from rfgraph.importers.caffe.rules import RULES, Call
+from rfgraph.ops.resizing import Grid, corner_grid, resample, resampled
+from rfgraph.ops.windows import Rounding, mix_channels
 
-_TEMPORAL = {"kernel_size": "kernel_depth", "stride": "temporal_stride", "pad": "temporal_pad"}
+_CONVOLUTION_PARAMS = ("convolution_param", "convolution3d_param", "deformable_convolution_param", "local_param")
+_POOLING_PARAMS = ("pooling_param", "pooling3d_param")
+_FLOWNET_FILTERS = {"NEAREST": 0, "1": 0, "LINEAR": 1, "2": 1, "CUBIC": 2, "3": 2}  # lobes, by name and by number
 
 
-def _per_axis(params: Block, name: str, rank: int, default: int | None) -> Shape:
+def _listed(params: Block, name: str, default: int | None) -> list[int]:
+    """One number for all axes, or one for each, however the fork spells it."""
     stem = name.removesuffix("_size")
-    listed = params.ints(name) or params.ints(f"{name}_3d")
-    if f"{stem}_h" in params or f"{stem}_w" in params:
-        if listed:
-            raise RFGraphError(f"it has both {name} and {stem}_h or {stem}_w")
-        if rank != 2:
-            raise MisfitError(f"{stem}_h and {stem}_w are for two spatial axes, but it gets {rank}")
-        return params.int(f"{stem}_h", default), params.int(f"{stem}_w", default)
-    listed = listed or [params.int(name, default)]
-    if len(listed) not in (1, rank):
-        raise MisfitError(f"it has {len(listed)} values for {name}, but gets {rank} spatial axes")
-    return tuple(listed * rank if len(listed) == 1 else listed)
+    listed = params.ints(name) or params.ints(f"{name}_3d") or list(params.shape(f"{stem}_shape"))
+    if f"{stem}_h" not in params and f"{stem}_w" not in params:
+        return listed or [params.int(name, default)]
+    if listed:
+        raise RFGraphError(f"it has both {name} and {stem}_h or {stem}_w")
+    return [params.int(f"{stem}_h", default), params.int(f"{stem}_w", default)]
 
 
-def _geometry(call: Call, params: Block, first: int) -> Geometry:
-    rank, c3d = call[0].rank - first, call.layer.kind.endswith("3d")
-    if rank < 1 or (c3d and rank != 3):
-        raise MisfitError(
-            f"the tensor of shape {dims(call[0].shape)} that it gets has the wrong number of dimensions",
-            rank=5 if c3d else 4,
-        )
-    fields = {"kernel_size": None, "stride": 1, "pad": 0}
-    kernel, stride, pads = (
-        (params.int(_TEMPORAL[name], default), *_per_axis(params, name, 2, default))
-        if c3d
-        else _per_axis(params, name, rank, default)
-        for name, default in fields.items()
-    )
+def _kernel(params: Block, x: ops.Value, axis: int = 1) -> ops.Kernel:
+    """The window over the dimensions after `axis`."""
+    aliases = [name for name in ("hole", "filter_stride") if any(name + end in params for end in ("", "_h", "_w"))]
+    fields = {"kernel_size": None, "stride": 1, "pad": 0, aliases[0] if aliases else "dilation": 1}
+    lists = [_listed(params, name, default) for name, default in fields.items()]
+    if "kernel_depth" in params:  # C3D has fields of its own for time, and the usual ones are for a frame
+        time = params.int("kernel_depth"), params.int("temporal_stride", 1), params.int("temporal_pad", 0), 1
+        lists = [[first, frame[0], frame[-1]] for first, frame in zip(time, lists)]
+    rank = max(map(len, lists))
+    if rank == 1:
+        rank = max(x.rank - axis - 1, 1)
+    size, stride, pads, dilation = (each * rank if len(each) == 1 else each for each in lists)
     if min(pads) < 0:
         raise RFGraphError(f"its pad is {min(pads)}, but must be at least 0")
-    alias = next(
-        (name for name in ("hole", "filter_stride") if any(name + end in params for end in ("", "_h", "_w"))),
-        "dilation",
-    )
-    return Geometry(kernel, stride, tuple(zip(pads, pads)), _per_axis(params, alias, rank, 1))
+    return ops.Kernel(size, stride, pads, dilation, ops.round_toward_zero)
 
 
-def _truncating(length: int, extent: int, stride: int, pads: tuple[int, int]) -> int:
-    """C++ divides toward zero, so a window that overhangs by less than a stride still gives one output."""
-    room = length + sum(pads) - extent
-    return (room // stride if room >= 0 else -(-room // stride)) + 1
-
-
-def _convolve(call: Call, x: Value) -> Output:
-    layer = call.layer
-    params = layer.params("convolution_param", "convolution3d_param", "deformable_convolution_param")
+def _convolve(call: Call, x: ops.Value, outputs: int = 0, groups: int = 0, transposed: bool = False) -> ops.Output:
+    """`outputs` and `groups` replace the layer's own."""
+    params = call.params(*_CONVOLUTION_PARAMS)
     axis = x.dim(params.int("axis", 1))
-    geometry, channels = _geometry(call, params, axis + 1), x.shape[axis]
-    if layer.kind == "im2col":
-        outputs, groups = channels * prod(geometry.kernel), channels
-    elif layer.kind == "convolutiondepthwise":
-        outputs = groups = channels
-    else:
-        outputs, groups = params.int("num_output"), params.int("group", 1)
-    if channels % max(groups, 1) and x.key is not None and call.builder.assumptions:
-        groups = 1  # an assumed layer may have changed the channel count unseen
-    x = windows.mix_channels(x, axis, outputs, groups)
-    if layer.kind.startswith("deconvolution"):
-        return windows.scatter(x, geometry, windows.transposed_lengths(x.shape[axis + 1 :], geometry), first=axis + 1)
-    return windows.slide(x, geometry, "Conv", _truncating, axis + 1)
+    kernel = _kernel(params, x, axis)
+    outputs, groups = outputs or params.int("num_output"), groups or params.int("group", 1)
+    if x.shape[axis] % max(groups, 1) and not call.knows_channels:
+        groups = 1
+    if (
+        axis == x.rank - 1 and kernel.size == params.ints("kernel_size")[:1]
+    ):  # with no spatial axis it only mixes channels
+        return ops.combine([mix_channels(x, axis, outputs, groups)])
+    return (ops.convolve_transposed if transposed else ops.convolve)(x, kernel, outputs, groups, axis)
 
 
-@rule("Convolution Convolution3D NdConvolution ConvolutionDepthwise DepthwiseConvolution Im2col")
-def convolution(call: Call) -> Results:
-    """Window; `hole` and `filter_stride` are dilations."""
-    return [_convolve(call, bottom) for bottom in call.bottoms]
+RULES.add(
+    "Convolution NdConvolution DepthwiseConvolution",
+    "Window; `hole` and `filter_stride` are dilations.",
+    lambda call: [_convolve(call, x) for x in call.bottoms],
+    complete=True,
+)
+RULES.add(
+    "Deconvolution",
+    "Transposed window.",
+    lambda call: [_convolve(call, x, transposed=True) for x in call.bottoms],
+    complete=True,
+)
+RULES.add(
+    "ConvolutionDepthwise",
+    "Window over each channel alone.",
+    lambda call: _convolve(call, call[0], call[0].shape[1], call[0].shape[1]),
+)
 
 
-@rule("Deconvolution Deconvolution3D")
-def deconvolution(call: Call) -> Results:
-    """Transposed window."""
-    return convolution(call)
+@RULES.rule("Im2col")
+def image_to_columns(call: Call) -> ops.Results:
+    """Window over each channel alone."""
+    params, x = call.params("convolution_param"), call[0]
+    axis = x.dim(params.int("axis", 1))
+    taps = prod(_kernel(params, x, axis).over(x.shape[axis + 1 :]).kernel)
+    return _convolve(call, x, x.shape[axis] * taps, x.shape[axis])
 
 
-@rule("DeformableConvolution")
-def deformable_convolution(call: Call) -> Results:
+@RULES.rule("Local")
+def locally_connected(call: Call) -> ops.Results:
+    """Window with other weights at each position."""
+    output = _convolve(call, call.image())
+    output.constants = [ops.Value(output.shape or ())]
+    return output
+
+
+@RULES.rule("DeformableConvolution")
+def deformable_convolution(call: Call) -> ops.Results:
     """Dynamic."""
-    output = data_driven(call.bottoms, _convolve(call, call[0]).shape)
+    output = ops.data_driven(call.bottoms, _convolve(call, call[0]).shape)
     output.kind = "Conv"
     return output
 
 
-def _pooled_length(
-    rounding: windows.Rounding, clips: bool, length: int, extent: int, stride: int, pads: tuple[int, int]
-) -> int:
-    size = rounding(length, extent, stride, pads)
-    return size - (clips and (size - 1) * stride >= length + pads[0])
-
-
-@rule("Pooling Pooling3D")
-def pooling(call: Call) -> Results:
-    """Window that rounds up, unless `round_mode`, `ceil_mode` or `torch_pooling` says not to; or global."""
-    params, x = call.layer.params("pooling_param", "pooling3d_param"), call[0]
+def _pool(call: Call, x: ops.Value, rounding: Rounding | None = None) -> ops.Results:
+    """A second top holds the places of the maxima. Without `rounding`, the layer's fields choose."""
+    params = call.params(*_POOLING_PARAMS)
     if params.flag("global_pooling", False):
-        pooled = x.reduce(range(2, x.rank))
-        return [Output(pooled.shape, [pooled], "Pool")] * 2
-    geometry = _geometry(call, params, 2)
-    floors = (
-        params.word("round_mode") in ("FLOOR", "1")
-        or not params.flag("ceil_mode", True)
-        or params.flag("torch_pooling", False)
-    )
+        return [ops.global_pool(x)] * 2
+    kernel = _kernel(params, x)
+    return [ops.pool(x, kernel._replace(rounding=rounding or _rounding(params, kernel)))] * 2
+
+
+def _rounding(params: Block, kernel: ops.Kernel) -> Rounding:
+    floors = params.word("round_mode") in ("FLOOR", "1") or params.flag("torch_pooling", False)
+    if floors or not params.flag("ceil_mode", True):
+        return ops.round_down
     # Padding on any one axis makes Caffe drop a last window that starts past the data, on all of them.
-    rounding = partial(_pooled_length, windows.round_down if floors else windows.round_up, any(map(any, geometry.pads)))
-    return [windows.slide(x, geometry, "Pool", rounding)] * 2
+    is_padded = isinstance(kernel.padding, list) and any(kernel.padding)
+    return ops.round_up_within if is_padded else ops.round_up
 
 
-@rule("LRN")
-def local_response_norm(call: Call) -> Results:
+RULES.add(
+    "Pooling",
+    "Window that rounds up, unless `round_mode`, `ceil_mode` or `torch_pooling` says not to; or global.",
+    lambda call: _pool(call, call[0]),
+)
+RULES.add("NdPooling", "Window that rounds down.", lambda call: _pool(call, call[0], ops.round_toward_zero))
+
+
+def _clip(call: Call) -> ops.Value:
+    """The bottom of one of C3D's layers, which have no default for their window's length in time."""
+    if "kernel_depth" not in call.params(*_CONVOLUTION_PARAMS, *_POOLING_PARAMS):
+        raise UnavailableError("the field 'kernel_depth'")
+    return call[0]
+
+
+RULES.add("Convolution3D", "Window.", lambda call: _convolve(call, _clip(call)))
+RULES.add("Deconvolution3D", "Transposed window.", lambda call: _convolve(call, _clip(call), transposed=True))
+RULES.add("Pooling3D", "Window that always rounds up.", lambda call: _pool(call, _clip(call), ops.round_up))
+
+
+@RULES.rule("LRN")
+def local_response_norm(call: Call) -> ops.Results:
     """Mixes neighbouring channels; a window with `WITHIN_CHANNEL`."""
-    params, x = call.layer.params("lrn_param"), call[0]
+    params = call.params("lrn_param")
     size = params.int("local_size", 5)
-    if params.word("norm_region") not in ("WITHIN_CHANNEL", "1"):
-        return windows.across_channels(x, size)
-    windows.require_rank(x, 4)
-    return windows.slide(x, Geometry((size, size), (1, 1), (((size - 1) // 2, size // 2),) * 2, (1, 1)), "Pool")
+    if params.word("norm_region") in ("WITHIN_CHANNEL", "1"):
+        return ops.pool(call[0], ops.Kernel((size, size), padding=[((size - 1) // 2, size // 2)] * 2))
+    return ops.across_channels(call[0], size)
 
 
-@rule("SPP")
-def spatial_pyramid(call: Call) -> Results:
+@RULES.rule("SPP")
+def spatial_pyramid(call: Call) -> ops.Results:
     """Global: its bins grow with the map."""
-    x, height = call[0], call.layer.params("spp_param").int("pyramid_height")
-    windows.require_rank(x, 4)
+    x, height = call.image(), call.params("spp_param").int("pyramid_height")
     if not 0 < height <= 16:
         raise RFGraphError(f"its pyramid_height is {height}, but should be from 1 to 16")
-    shape = (*x.shape[:2], 1, 1) if height == 1 else (x.shape[0], x.shape[1] * (4**height - 1) // 3)
-    pooled = x.reduce((2, 3)) if height == 1 else x.reduce((2, 3), keep=False).mix(1, shape[1])
-    return Output(shape, [pooled], "Pool")
+    if height == 1:
+        return ops.global_pool(x)
+    bins = (4**height - 1) // 3
+    return ops.rearranged(ops.global_pool(x), lambda pooled: ops.dense(pooled, x.shape[1] * bins, 1))
 
 
-@rule("Interp")
-def interpolation(call: Call) -> Results:
-    """Bilinear resampling with aligned corners."""
-    params, x = call.layer.params("interp_param"), call[0]
-    windows.require_rank(x, 4)
-    by_factor = "shrink_factor" in params or "zoom_factor" in params
-    one_factor = ("shrink_factor" in params) != ("zoom_factor" in params)
-    for axis, side in ((2, "height"), (3, "width")):
-        x = x.pad(axis, min(params.int("pad_beg", 0), 0), min(params.int("pad_end", 0), 0))
-        length, shrink, zoom = x.shape[axis], params.int("shrink_factor", 1), params.int("zoom_factor", 1)
-        if params.flag("use_blob_size", False) or (len(call.bottoms) > 1 and not by_factor and side not in params):
-            size = call[1].shape[axis]
-        elif one_factor or (by_factor and side not in params):
-            size = (length - 1) // shrink * zoom + 1
-        else:
-            size = params.int(side)
-        grid = resizing.corner_grid(length, size)
-        if by_factor and (size - 1) * shrink == (length - 1) * zoom:  # this spacing holds at every size
-            grid = resizing.Grid(Fraction(shrink, zoom))
-        x = resizing.resample(x, axis, size, grid, lobes=1)
-    return resizing.resampled(x)
+def _correlation(call: Call, is_along_rows: bool) -> ops.Results:
+    params = call.params("correlation_param")
+    farthest, step, pad = params.int("max_displacement"), params.int("stride_2", 1), params.int("pad", 0)
+    radius = farthest // step
+    shifts = range(-radius * step, radius * step + 1, step)
+    if not is_along_rows:
+        shifts_by_axis, margins = [shifts, shifts], [pad - farthest] * 2
+    else:
+        # Looking left, the fork starts a step too far, and so never tries a shift of 0.
+        one_way = {-1: range(shifts.start - step, 0, step), 1: shifts[radius:]}
+        shifts_by_axis, margins = (
+            [range(1), one_way.get(params.int("single_direction", 0), shifts)],
+            [0, pad - farthest],
+        )
+    patch = ops.Kernel(params.int("kernel_size"), params.int("stride_1", 1), margins)
+    return ops.correlate(call.image(0), call.image(1), patch, shifts_by_axis)
 
 
-@rule("Upsample")
-def upsample(call: Call) -> Results:
+RULES.add("Correlation", "Compares patches at every shift.", partial(_correlation, is_along_rows=False))
+RULES.add("Correlation1D", "Compares patches at every shift.", partial(_correlation, is_along_rows=True))
+
+
+def _window_behind(call: Call) -> ops.Kernel | None:
+    """That of the pool whose mask is the second bottom."""
+    pool = call.pool_behind(call[1])
+    return ops.Kernel(*pool.geometry) if pool and pool.geometry else None
+
+
+@RULES.rule("Unpooling")
+def unpooling(call: Call) -> ops.Results:
+    """Puts each cell where the mask says; without one, at the start of its window or, unless MAX, all over it."""
+    params, x = call.params("unpooling_param"), call.image()
+    sizes = [params.int(f"unpool_{side}", params.int("unpool_size", 0)) for side in "hw"]
+    is_max = params.word("unpool", "MAX") in ("MAX", "0")
+    mask = call.image(1) if is_max and len(call.bottoms) > 1 else None
+    kernel = (mask and _window_behind(call)) or _kernel(params, x)
+    if not all(sizes):
+        sizes = ops.unpooled_sizes(x, kernel)
+    return ops.unpool(x, mask, kernel._replace(size=1) if is_max and mask is None else kernel, sizes)
+
+
+@RULES.rule("Upsample")
+def upsample(call: Call) -> ops.Results:
     """Nearest resampling; with a second bottom, SegNet's unpooling."""
-    params, x = call.layer.params("upsample_param"), call[0]
-    windows.require_rank(x, 4)
-    if len(call.bottoms) > 1:
-        return _unpool(call, params)
-    for axis, side in ((2, "h"), (3, "w")):
-        strided = any(name in params for name in ("stride", "stride_h", "stride_w"))
-        scale = params.int(f"stride_{side}", params.int("stride", 2)) if strided else params.int("scale", 1)
-        x = resizing.resample(x, axis, x.shape[axis] * scale, resizing.Grid(Fraction(1, max(scale, 1))), lobes=0)
-    return resizing.resampled(x)
-
-
-def _unpool(call: Call, params: Block) -> Output:
-    x, mask = call[0], call[1]
-    scales = tuple(params.int(f"scale_{side}", params.int("scale", 2)) for side in "hw")
+    params, x = call.params("upsample_param"), call.image()
+    if len(call.bottoms) == 1:
+        if any(name in params for name in ("stride", "stride_h", "stride_w")):
+            return ops.resize(x, ops.by_scales(x, (2, 3), _for_each_side(params, "stride", 2)))
+        return ops.resize(x, ops.by_scales(x, (2, 3), _for_each_side(params, "scale", 1)))
+    scales = _for_each_side(params, "scale", 2)
     sizes = [
         params.int(f"upsample_{side}", length * scale - params.flag(f"pad_out_{side}", False))
         for side, length, scale in zip("hw", x.shape[2:], scales)
     ]
-    pool = call.builder.layers.get(mask.key or "")
-    geometry = (pool and pool.geometry) or Geometry(scales, scales, ((0, 0),) * 2, (1, 1))
-    parts = [windows.scatter(each.broadcast(x.shape), geometry, sizes).parts[0] for each in (x, mask)]
-    return Output(parts[0].shape, parts, "Resample", geometry)
+    return ops.unpool(x, call[1], _window_behind(call) or ops.Kernel(scales, scales), sizes)
+
+
+def _for_each_side(params: Block, name: str, default: int) -> list[int]:
+    return [params.int(f"{name}_{side}", params.int(name, default)) for side in "hw"]
+
+
+@RULES.rule("Interp", complete=True)
+def interpolation(call: Call) -> ops.Results:
+    """Bilinear resampling with aligned corners."""
+    params = call.params("interp_param")
+    x = ops.pad(call.image(), (2, 3), [(min(params.int("pad_beg", 0), 0), min(params.int("pad_end", 0), 0))] * 2)
+    shrink, zoom = params.int("shrink_factor", 1), params.int("zoom_factor", 1)
+    factors = sum(name in params for name in ("shrink_factor", "zoom_factor"))
+    for axis, side in ((2, "height"), (3, "width")):
+        length = x.shape[axis]
+        if params.flag("use_blob_size", False) or (len(call.bottoms) > 1 and not factors and side not in params):
+            size = call.image(1).shape[axis]
+        elif factors == 1 or (factors and side not in params):
+            size = (length - 1) // shrink * zoom + 1
+        else:
+            size = params.int(side)
+        grid = corner_grid(length, size)
+        if factors and (size - 1) * shrink == (length - 1) * zoom:  # this spacing holds at every size
+            grid = Grid(Fraction(shrink, zoom))
+        x = resample(x, axis, size, grid, lobes=1)
+    return resampled(x)
+
+
+def _wanted_size(call: Call, params: Block, prefix: str = "") -> list[int]:
+    """The height and width of a second bottom, or else those that the fields state."""
+    if len(call.bottoms) > 1:
+        return list(call.image(1).shape[2:])
+    return [params.int(prefix + side) for side in ("height", "width")]
+
+
+@RULES.rule("MaskResize")
+def mask_resize(call: Call) -> ops.Results:
+    """Bilinear resampling from the first cell on."""
+    x, sizes = call.image(), _wanted_size(call, call.params("mask_resize_param"), "output_")
+    return ops.resize(x, ops.to_sizes(x, (2, 3), sizes), ops.Sampling(ops.Filter.LINEAR))
+
+
+@RULES.rule("Resample", complete=True)
+def flownet_resample(call: Call) -> ops.Results:
+    """Nearest, bilinear or cubic resampling, antialiased by default."""
+    params, x = call.params("resample_param"), call.image()
+    sizes, lobes = _wanted_size(call, params), _FLOWNET_FILTERS.get(params.word("type", "LINEAR"))
+    if lobes is None:
+        raise UnavailableError("a 'type' of NEAREST, LINEAR or CUBIC")
+    spacings = [Fraction(length, size) for length, size in zip(x.shape[2:], sizes)]
+    # The fork centres each axis by the other's spacing. Its nearest cell is the floor of half a cell further on.
+    for axis, size, spacing, other in zip((2, 3), sizes, spacings, reversed(spacings)):
+        grid = Grid(spacing, (other - 1) / 2 if lobes else other / 2)
+        width = max(spacing, Fraction(1)) if params.flag("antialias", True) else Fraction(1)
+        x = resample(x, axis, size, grid, lobes, width, repeats_edge=False)
+    return resampled(x)
+
+
+@RULES.rule("Downsample", complete=True)
+def flownet_downsample(call: Call) -> ops.Results:
+    """Antialiased bilinear resampling with aligned corners."""
+    x = call.image()
+    for axis, size in enumerate(_wanted_size(call, call.params("downsample_param"), "top_"), 2):
+        grid = corner_grid(x.shape[axis], size)
+        x = resample(x, axis, size, grid, 1, max(grid.spacing, Fraction(1)), repeats_edge=False)
+    return resampled(x)

@@ -1,0 +1,91 @@
+"""The layers at the end of a net: losses, scores, boxes and sinks."""
+
+import re
+from math import prod
+
+from rfgraph import ops
+from rfgraph.importers.caffe.rules import RULES, Call
+from rfgraph.ops.registry import Rule
+
+
+@RULES.rule("Silence")
+def discard(call: Call) -> ops.Results:
+    """Has no output, and its bottoms are not the net's."""
+    return []
+
+
+@RULES.rule(
+    """
+    Accuracy BboxAccuracy DetectionAccuracy DetectionEvaluate EltwiseAccuracy SegAccuracy SegmentationEvaluate
+    CenterLoss ContrastiveLoss CTCLoss DetectionLoss DiceLoss EuclideanLoss FocalLoss GaussianYolov3 HingeLoss
+    InfogainLoss L1Loss MultiBoxLoss MultinomialLogisticLoss RegionLoss SigmoidCrossEntropyLoss SmoothL1Loss
+    SmoothL1LossOHEM TripletLoss VoxelCustomLoss VoxelSoftmaxLoss WarpCTCLoss YoloSeg Yolov3
+    """,
+    tolerant=True,
+)
+def score(call: Call) -> ops.Results:
+    """Global. Another type named like a loss or an accuracy, whose tops nothing reads, is global as a `bound`."""
+    return call.for_each_top(_scalar(call))
+
+
+@RULES.rule("SoftmaxWithLoss SoftmaxWithLossOHEM", tolerant=True)
+def softmax_loss(call: Call) -> ops.Results:
+    """Global; a second top is the softmax."""
+    if len(call.site.tensors) == 1:
+        return _scalar(call)
+    return [_scalar(call), ops.normalise(call[0], [call.params("softmax_param").int("axis", 1)])]
+
+
+def _scalar(call: Call, status: ops.Status = ops.Status.EXACT) -> ops.Output:
+    return ops.Output((), [bottom.everywhere(()) for bottom in call.data()], status=status)
+
+
+def _bounded_score(call: Call) -> ops.Results:
+    return call.for_each_top(_scalar(call, ops.Status.BOUND))
+
+
+def unlisted_score(op: str) -> Rule[Call] | None:
+    """Every fork has losses of its own. None can read more than everything, so that is a bound."""
+    is_named_so = re.search(r"(?i)(loss|accuracy)(layer)?$", op)
+    return Rule(op, "", "", _bounded_score, tolerant=True) if is_named_so else None
+
+
+def is_score(rule: Rule[Call] | None) -> bool:
+    """Caffe gives these a top if the file names none."""
+    return rule is not None and rule.apply in (score, softmax_loss, _bounded_score)
+
+
+@RULES.rule("PriorBox", complete=True)
+def prior_boxes(call: Call) -> ops.Results:
+    """Reads only shapes."""
+    params = call.params("prior_box_param")
+    ratios = [1, *params.floats("aspect_ratio")]
+    if params.flag("flip", True):
+        ratios += [1 / ratio for ratio in ratios]
+    boxes = len({round(ratio, 5) for ratio in ratios}) * len(params.words("min_size")) + len(params.words("max_size"))
+    return ops.Value((1, 2, 4 * prod(call.image().shape[2:]) * boxes))
+
+
+@RULES.rule("ROIPooling ROIAlign ROIWarping PSROIPooling")
+def roi_pooling(call: Call) -> ops.Results:
+    """Dynamic."""
+    params = call.params("roi_pooling_param", "roi_align_param", "roi_warping_param", "psroi_pooling_param")
+    size = [params.int(f"pooled_{side}", params.int("group_size", 1)) for side in "hw"]
+    return ops.data_driven(call.bottoms, (call[1].shape[0], params.int("output_dim", call.image().shape[1]), *size))
+
+
+RULES.add(
+    """
+    BoxAnnotatorOHEM BoxOutput CTCGreedyDecoder DecodeBBox DetectionOutput Proposal ProposalTarget YoloDetectionOutput
+    Yolov3DetectionOutput AnchorTargetLayer MaskLayer ProposalLayer ProposalTargetLayer StageBridgeLayer
+    """,
+    "Dynamic, and so is its size. Names ending in Layer are the `python_param` of a Python layer.",
+    lambda call: call.for_each_top(ops.data_driven(call.bottoms)),
+)
+RULES.add("FlowWarp", "Dynamic.", lambda call: ops.data_driven(call.bottoms, call[0].shape))
+
+
+@RULES.rule("MultiStageMeanfield DenseCRF", tolerant=True)
+def dense_random_field(call: Call) -> ops.Results:
+    """Pointwise, and global: every pair of positions is joined."""
+    return ops.Output(call[0].shape, [call[0], call[0].everywhere(call[0].shape)])
