@@ -139,7 +139,7 @@ def test_another_forks_layer_of_the_same_name_is_unknown(prototxt, odd, words):
 )
 def test_what_a_layer_saves_is_an_output(prototxt, kind, outputs):
     net = prototxt(conv("a"), conv("b"), f'layer {{ name: "end" type: "{kind}" bottom: "a" }}')
-    assert [row.name for row in rfgraph.analyze(net).outputs] == outputs
+    assert rfgraph.analyze(net).outputs == outputs
 
 
 @pytest.mark.parametrize(
