@@ -65,7 +65,7 @@ def fields_changed(data, choose):
         node, tensor, kind = choose.choice(graph.node), choose.choice(graph.initializer), choose.randrange(7)
         lists = [attribute.ints for attribute in node.attribute if attribute.ints] + [tensor.dims] * bool(tensor.dims)
         if kind == 0:
-            node.domain, node.op_type = choose.choice(list(ONNX_RULES))
+            node.domain, node.op_type = choose.choice(list(ONNX_RULES.entries))
         elif kind == 1:
             node.input.insert(
                 choose.randint(0, len(node.input)), choose.choice((tensor.name, "", *choose.choice(graph.node).output))

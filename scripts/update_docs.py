@@ -24,15 +24,15 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def operator_page():
     sections = defaultdict(lambda: defaultdict(list))
-    for (domain, name), rule in sorted(ONNX_RULES.items()):
-        sections[f"ONNX: {domain or 'the default domain'}"][rule.apply.__doc__].append(name)
+    for (domain, name), rule in sorted(ONNX_RULES.entries.items()):
+        sections[f"ONNX: {domain or 'the default domain'}"][rule.summary].append(name)
     for rule in CAFFE_RULES:
         sections["Caffe and its forks"][rule.summary].append(rule.name)
     lines = [
         "# Operators",
         "",
         "`scripts/update_docs.py` writes this page from the rules. Any other operator makes its layer `unknown`,",
-        "until you [assume](usage.md#custom-operators) or [add](contributing.md#adding-an-operator) a rule.",
+        "until you [assume](usage.md#custom-operators) or [write](rules.md) a rule.",
         "The default domain includes a few early operators that only ONNX Runtime knows. Caffe types match whatever",
         "their case and underscores, and a Caffe layer with no bottom is an input.",
     ]

@@ -17,7 +17,7 @@ from rfgraph.importers.onnx.node import RULES
 def test_every_operator_of_the_default_domain_has_a_rule():
     names = {schema.name for schema in onnx.defs.get_all_schemas_with_history() if schema.domain == ""}
     assert len(names) > 190
-    assert sorted(name for name in names if ("", name) not in RULES) == []
+    assert sorted(name for name in names if RULES.find(name) is None) == []
 
 
 def with_one_input(case):

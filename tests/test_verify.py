@@ -35,7 +35,7 @@ def test_it_catches_a_wrong_field_where_the_regions_are_right(monkeypatch, error
 
 
 def test_it_catches_a_norm_taken_for_pointwise(monkeypatch):
-    monkeypatch.setitem(RULES, ("", "InstanceNormalization"), RULES["", "Relu"])
+    monkeypatch.setitem(RULES.entries, ("", "InstanceNormalization"), RULES.find("Relu"))
     assert "measured as global" in rfgraph.verify(architectures.speech_encoder().model()).differences[0]
 
 

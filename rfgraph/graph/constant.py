@@ -12,6 +12,7 @@ from rfgraph import limits
 
 Array = NDArray[Any]
 
+_HEAD = 64
 _DEEPEST = 40  # longer chains are computed at once, so that computing never recurses far
 
 
@@ -53,3 +54,13 @@ class Constant:
             self._result = error
         self.depth, self._operands = 0, ()
         return self._result
+
+
+class Stored(Constant):
+    """A tensor in the model's file. Given a count, `compute` reads only so many of its first elements."""
+
+    __slots__ = ()
+
+    def head(self) -> Array:
+        """Enough to tell weights from a mask, without reading them."""
+        return np.asarray(self._compute(min(self.size, _HEAD)))

@@ -42,6 +42,12 @@ class Formula(NamedTuple):
     fold: Callable[..., Any] | None = None
 
 
+class Arithmetic(Origin):
+    """The origin of a constant that was computed cell by cell, with the role of that computation."""
+
+    role = Role.CELLWISE
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Output:
     """The union of `parts`, or their concatenation."""
@@ -69,7 +75,9 @@ def combine(operands: Sequence[Value], fold: Callable[..., Any] | None = None, r
     parts = [operand.broadcast(shape) for operand in operands if operand.key is not None]
     if not parts:
         constant = None if fold is None else derive(fold, shape, operands)
-        return Output(shape, (), constant=constant, origin=Origin(tuple(operands)))
+        origin = Arithmetic(tuple(operands))
+        origin.role = role
+        return Output(shape, (), constant=constant, origin=origin)
     constants = [operand for operand in operands if operand.key is None]
     return Output(shape, parts, constants=constants, formula=Formula(role, operands, fold))
 

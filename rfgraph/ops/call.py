@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any, Self
@@ -14,8 +15,8 @@ from rfgraph import limits
 from rfgraph.errors import MisfitError, RFGraphError
 from rfgraph.graph.constant import Array, Constant, UnavailableError
 from rfgraph.graph.layers import Layer
-from rfgraph.graph.outputs import Output, Result
-from rfgraph.graph.steps import Shape
+from rfgraph.graph.outputs import Output, Result, combine
+from rfgraph.graph.steps import Shape, Status
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import MISSING, Value, derive
 from rfgraph.ops.builder import Builder, Site
@@ -102,6 +103,20 @@ class Call:
             layer = self.builder.layers[unmoved[0]]
         return layer
 
+    def merge_unsized(self) -> Output:
+        """A cell-by-cell merge in which some operand's shape is not known.
+
+        Behind a layer whose shape the user gave, a mask from the data-driven part before it must fit that shape.
+        """
+        operands, replaced = self.site.operands, self.builder.replaced
+        sized = [operand for operand in operands if not operand.doubt]
+        unsized = [operand for operand in operands if operand.doubt]
+        if any(each.key in replaced for each in sized) and not any(each.key in replaced for each in unsized):
+            output = combine(sized)
+            output.parts, output.formula = [*output.parts, *unsized], None
+            return output
+        return Output(None, operands, status=max(operand.doubt or Status.EXACT for operand in unsized))
+
     def evaluate(self, position: int, shape: Shape, *operands: Array) -> Array:
         """Really compute an output of a `foldable` operator, if the importer has a way to."""
         raise UnavailableError(f"the result of '{self.site.name}' ({self.site.op}), which cannot be computed")
@@ -165,8 +180,7 @@ class Call:
             return result
         if output.concat:
             output = Output(shape, [self.step(output)])
-        output.parts = [*output.parts, *unused]
-        return output
+        return replace(output, parts=[*output.parts, *unused], formula=None)
 
     def _sources(self, key: str | None, first_new: int) -> Iterator[str | None]:
         """The operands behind a part, which may have gone through nodes that the rule made with `step`."""

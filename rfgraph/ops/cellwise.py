@@ -1,19 +1,19 @@
 """Operators in which each cell reads the same cell of its operands. `combine` is the plain case."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from rfgraph.graph.constant import Array
-from rfgraph.graph.outputs import Output, Result, combine
+from rfgraph.graph.outputs import Output, Result, Role, combine
 from rfgraph.graph.steps import Shape, Status
-from rfgraph.graph.value import Made, Value
+from rfgraph.graph.value import Made, Value, derive
 
 
-def pointwise(x: Value, fold: Callable[[Array], Any] | None = None) -> Value:
+def pointwise(x: Value, fold: Callable[[Array], Any] | None = None) -> Output:
     """`fold` computes it, in case `x` is a constant that decides a shape."""
-    return x.then(None, x.shape, fold)
+    return combine([x], fold)
 
 
 def lined_up(operand: Value, x: Value, axis: int) -> Value:
@@ -25,14 +25,14 @@ def noise(shape: Shape) -> Value:
     return Value(shape, made=Made.OF_NOISE)
 
 
-def noisy(x: Value) -> Output:
+def noisy(x: Value) -> Result:
     """Each cell is mixed with a random number of its own, as in dropout."""
-    return combine([x, noise(x.shape)])
+    return noise(x.shape) if x.key is None else combine([x, noise(x.shape)])
 
 
 def choose(condition: Value, if_true: Value, if_false: Value) -> Result:
     """A fixed condition that differs from place to place hides cells unseen, which makes the field a bound."""
-    output = combine([condition, if_true, if_false], np.where)
+    output = combine([condition, if_true, if_false], np.where, Role.SELECT)
     if condition.constant is None or not output.parts or output.shape is None:
         return output
     chosen = condition.known()
@@ -41,3 +41,39 @@ def choose(condition: Value, if_true: Value, if_false: Value) -> Result:
     varying = [dim - condition.rank for dim, length in enumerate(condition.shape) if length > 1]
     output.parts = [part.doubted(varying, Status.BOUND) for part in output.parts]
     return output
+
+
+def triangle(x: Value, diagonal: Value, upper: bool, zero: Value) -> Result:
+    """Keeps the cells on one side of a diagonal of the last two dimensions, and puts `zero` in the others."""
+    shape = x.shape[x.dim(-2) :]
+    keep = np.triu if upper else np.tril
+    kept = Value(shape, constant=derive(lambda k: keep(np.ones(shape, bool), k.item()), shape, [diagonal]))
+    output = combine([kept, x, zero], np.where, Role.SELECT)
+    output.parts = [part.doubted((-2, -1), Status.BOUND) for part in output.parts]
+    return output
+
+
+def quantise(x: Value, scales: Sequence[Value], axis: int, block: int = 0) -> Output:
+    """Or the reverse. A scale or zero point is one number, or one for each cell or each block of an axis."""
+    operands = [x]
+    for scale in scales:
+        if scale.size == 1:
+            scale = scale.reshape(())
+        elif block:
+            dim = x.dim(axis)
+            scale = scale.unsqueeze([dim + 1]).tile(dim + 1, block).join(dim, 2).slice(dim, range(x.shape[dim]))
+        else:
+            scale = lined_up(scale, x, axis)
+        operands.append(scale)
+    return combine(operands)
+
+
+def rotate(x: Value, angles: Sequence[Value]) -> Output:
+    """A rotary embedding, which turns pairs of cells of the last dimension. `angles` broadcast to `x`.
+
+    Fixed angles differ from place to place, yet may cancel in attention: so they prove no seam, and rule none out.
+    """
+    computed = [angle for angle in angles if angle.key is not None]
+    turned = x.doubted([-1], Status.BOUND).mix(-1, x.shape[-1])
+    parts = [turned, *(angle.broadcast(x.shape) for angle in computed)]
+    return Output(x.shape, parts, unproved="turns each position by an angle of its own")

@@ -10,17 +10,32 @@ from rfgraph.errors import MisfitError, TooSmallError
 from rfgraph.graph.frames import Frames
 from rfgraph.graph.layers import Geometry
 from rfgraph.graph.outputs import Output
-from rfgraph.graph.steps import NO_CELL, Fold, Take, Window
+from rfgraph.graph.steps import NO_CELL, Fold, Status, Take, Window
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
 from rfgraph.ops import windows
+from rfgraph.ops.kernel_masks import KernelMask
 from rfgraph.ops.windows import Kernel, Padding, spatial_axes
 
 
-def convolve(x: Value, kernel: Kernel, channels: int, groups: int = 1, channel_axis: int = 1) -> Output:
-    """`channels` is the number that it gives."""
+def convolve(
+    x: Value, kernel: Kernel, channels: int, groups: int = 1, channel_axis: int = 1, *, mask: KernelMask | None = None
+) -> Output:
+    """`channels` is the number that it gives. `mask` comes from `kernel_mask`."""
     kernel.axes(x, channel_axis)
-    return _slide(windows.mix_channels(x, x.dim(channel_axis), channels, groups), kernel, "Conv", channel_axis)
+    mixed = windows.mix_channels(x, x.dim(channel_axis), channels, groups)
+    return _slide(mixed, kernel, "Conv", channel_axis, mask)
+
+
+def convolve_with_state(x: Value, state: Value | None, size: int, dilation: int = 1) -> list[Output]:
+    """A causal convolution of each channel of [batch, channels, time] after `state`; and the next state."""
+    windows.require_rank(x, 3)
+    history, length = (size - 1) * dilation, x.shape[2]
+    padded = [x.pad(2, history, 0)] + ([state.pad(2, 0, length)] if state is not None and history else [])
+    parts = [pool(each, Kernel(size, dilation=dilation)).parts[0] for each in padded]
+    kept = [each.slice(2, range(length, length + history)) for each in padded]
+    geometry = Geometry((size,), (1,), ((history, 0),), (dilation,))
+    return [Output(x.shape, parts, "Conv", geometry), Output(kept[0].shape, kept)]
 
 
 def pool(x: Value, kernel: Kernel, channel_axis: int = 1) -> Output:
@@ -28,14 +43,21 @@ def pool(x: Value, kernel: Kernel, channel_axis: int = 1) -> Output:
     return _slide(x, kernel, "Pool", channel_axis)
 
 
-def _slide(x: Value, kernel: Kernel, kind: str, channel_axis: int) -> Output:
+def _slide(x: Value, kernel: Kernel, kind: str, channel_axis: int, mask: KernelMask | None = None) -> Output:
     axes = kernel.axes(x, channel_axis)
     geometry = kernel.over(x.shape[axes.start : axes.stop])
+    x, geometry = _masked(x, geometry, axes, mask)
     if not isinstance(kernel.padding, Padding):
         return windows.slide(x, geometry, kind, kernel.rounding, axes.start)
     output = windows.slide(x, geometry, kind, first=axes.start)
     output.rounding = "same"
     return output
+
+
+def _masked(x: Value, geometry: Geometry, axes: range, mask: KernelMask | None) -> tuple[Value, Geometry]:
+    if mask is None:
+        return x, geometry
+    return x if mask.exact else x.doubted(axes, Status.BOUND), mask.narrow(geometry)
 
 
 def global_pool(x: Value, channel_axis: int = 1) -> Output:
@@ -69,6 +91,7 @@ def convolve_transposed(
     *,
     extra: Sequence[int] = (),
     sizes: Sequence[int] = (),
+    mask: KernelMask | None = None,
 ) -> Output:
     """`extra` cells are added at the end of each axis. With a `Padding` rule, the pads are those that give `sizes`."""
     axes = kernel.axes(x, channel_axis)
@@ -83,6 +106,7 @@ def convolve_transposed(
         geometry = kernel.over(lengths)
         sizes = sizes or [most - sum(pads) for most, pads in zip(full, geometry.pads, strict=True)]
     mixed = windows.mix_channels(x, x.dim(channel_axis), channels, groups)
+    mixed, geometry = _masked(mixed, geometry, axes, mask)
     return windows.scatter(mixed, geometry, sizes, "Conv", axes.start)
 
 

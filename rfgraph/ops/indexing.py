@@ -1,9 +1,10 @@
 """Operators that read or write cells at listed positions. Positions that come from the data make an axis dynamic."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,12 +30,16 @@ def _status_without(indices: Value) -> Status:
     return Status.DYNAMIC if indices.constant is None else Status.BOUND
 
 
+def _folded(fold: Callable[..., Any], shape: Shape, *operands: Value) -> Value:
+    return Value(shape, constant=derive(fold, shape, operands))
+
+
 def gather(x: Value, indices: Value, axis: int) -> Result:
     """As NumPy's `take`."""
     axis = x.dim(axis)
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     if x.key is None and indices.key is None:
-        return Value(shape, constant=derive(lambda a, i: a.take(i, axis), shape, [x, indices]))
+        return _folded(partial(np.take, axis=axis), shape, x, indices)
     cells = indices.known() if x.key is not None else None
     if cells is None:
         anywhere = x.doubted([axis], _status_without(indices)).reduce([axis], keep=False)
@@ -69,7 +74,9 @@ def gather_elements(x: Value, indices: Value, axis: int) -> Result:
     axis = x.dim(axis)
     for dim, length in enumerate(indices.shape):
         x = x if dim == axis else x.slice(dim, range(min(length, x.shape[dim])))
-    cells = indices.known() if x.key is not None and indices.size else None
+    if x.key is None and indices.key is None:
+        return _folded(partial(np.take_along_axis, axis=axis), indices.shape, x, indices)
+    cells = indices.known() if indices.size else None
     if cells is None:
         return combine([x.doubted([axis], _status_without(indices)).mix(axis, indices.shape[axis]), indices])
     cells = _cells(cells, x.shape[axis])
@@ -85,7 +92,9 @@ def gather_nd(x: Value, indices: Value, batch: int = 0) -> Result:
     """The last dimension of `indices` holds coordinates in the dimensions after the first `batch`."""
     end = batch + indices.shape[-1]
     shape = (*indices.shape[:-1], *x.shape[end:])
-    cells = indices.known() if x.key is not None and indices.size else None
+    if x.key is None and indices.key is None:
+        return _folded(lambda array, cells: array[tuple(_coordinates(cells, batch))], shape, x, indices)
+    cells = indices.known() if indices.size else None
     if cells is None:
         anywhere = x.doubted(range(batch, end), _status_without(indices)).reduce(range(batch, end), keep=False)
         placed = indices.reduce([-1], keep=False).unsqueeze(range(indices.rank - 1, len(shape)))
@@ -93,13 +102,18 @@ def gather_nd(x: Value, indices: Value, batch: int = 0) -> Result:
             shape, [anywhere.unsqueeze(range(batch, indices.rank - 1)).broadcast(shape), placed.broadcast(shape)]
         )
     cells = _cells(cells, x.shape[batch:end])
-    coordinates = [*np.indices(cells.shape[:-1], sparse=True)[:batch], *np.moveaxis(cells, -1, 0)]
+    coordinates = _coordinates(cells, batch)
     lines = _grid_lines(coordinates, cells.shape[:-1])
     if lines is None:
         return _flat_take(x, coordinates, shape)
     for axis, line in enumerate(lines):
         x = x.take(axis, line)
     return x
+
+
+def _coordinates(cells: Cells, batch: int = 0) -> list[Cells]:
+    """An array for each dimension that is indexed."""
+    return [*np.indices(cells.shape[:-1], sparse=True)[:batch], *np.moveaxis(cells, -1, 0)]
 
 
 def _grid_lines(coordinates: list[Cells], shape: Shape) -> list[Cells] | None:
@@ -136,11 +150,19 @@ def scatter_elements(x: Value, indices: Value, updates: Value, axis: int, replac
 
 def scatter_nd(x: Value, indices: Value, updates: Value, replaces: bool = True) -> Result:
     """The reverse of `gather_nd`."""
+    if replaces and not any(each.key for each in (x, indices, updates)):
+        return _folded(_assigned, x.shape, x, indices, updates)
     cells = _write_positions(x, indices, updates)
     if cells is None:
         return _written_anywhere(x, indices, updates)
-    coordinates = list(np.moveaxis(_cells(cells, x.shape[: cells.shape[-1]]), -1, 0))
+    coordinates = _coordinates(_cells(cells, x.shape[: cells.shape[-1]]))
     return _written(x, updates, coordinates, cells.shape[:-1], replaces)
+
+
+def _assigned(array: Array, cells: Cells, updates: Array) -> Array:
+    result = np.array(array)
+    result[tuple(_coordinates(cells))] = updates
+    return result
 
 
 def _write_positions(x: Value, indices: Value, updates: Value) -> Array | None:
@@ -158,13 +180,13 @@ def _written_anywhere(x: Value, indices: Value, updates: Value) -> Result:
 def _written(x: Value, updates: Value, coordinates: list[Cells], listed: Shape, replaces: bool) -> Output:
     count = len(coordinates)
     lines = _grid_lines(coordinates, listed)
-    partial = [axis for axis, line in enumerate(lines or ()) if len(set(line.tolist())) < x.shape[axis]]
-    if lines is not None and len(partial) <= 1:  # an assignment to a slice
+    cut = [axis for axis, line in enumerate(lines or ()) if len(set(line.tolist())) < x.shape[axis]]
+    if lines is not None and len(cut) <= 1:  # an assignment to a slice
         for axis, line in enumerate(lines):
             updates = _inverse(updates, axis, line, x.shape[axis])
-        for axis in partial if replaces else ():
+        for axis in cut if replaces else ():
             x = _except(x, axis, lines[axis])
-        return Output(x.shape, [updates] if replaces and not partial else [x, updates])
+        return Output(x.shape, [updates] if replaces and not cut else [x, updates])
     flat = np.ravel_multi_index(tuple(np.broadcast_arrays(*coordinates)), x.shape[:count]).ravel().astype(np.int64)
     written = _inverse(updates.reshape((len(flat), *x.shape[count:])), 0, flat, prod(x.shape[:count]))
     kept = _except(x.join(0, count), 0, flat).reshape(x.shape) if replaces else x

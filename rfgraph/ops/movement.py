@@ -2,12 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
+from typing import Any
+
+import numpy as np
 
 from rfgraph.errors import MisfitError
+from rfgraph.graph.constant import Array
 from rfgraph.graph.outputs import Output, Result, concatenate
 from rfgraph.graph.text import dims
-from rfgraph.graph.value import Value
+from rfgraph.graph.value import Value, derive
 from rfgraph.ops.resizing import resampled
 from rfgraph.ops.windows import require_rank, spatial_axes
 
@@ -54,11 +59,24 @@ def chunks(x: Value, axis: int, count: int) -> list[Value]:
     return x.pieces(axis, [longest] * (count - 1) + [x.shape[axis] - longest * (count - 1)])
 
 
-def pad(x: Value, axes: Iterable[int], amounts: Iterable[tuple[int, int]], mode: str = "constant") -> Value:
+def pad(
+    x: Value, axes: Iterable[int], amounts: Iterable[tuple[int, int]], mode: str = "constant", fill: Value | float = 0
+) -> Value:
     """`amounts` holds a (before, after) for each axis; negative ones crop. Modes: constant, edge, reflect, wrap."""
     for axis, (before, after) in zip(axes, amounts, strict=True):
-        x = x.pad(x.dim(axis), before, after, mode)
+        padded = x.pad(x.dim(axis), before, after, mode)
+        if x.key is None and padded.constant is None:
+            padded.constant = derive(partial(_padded, x.dim(axis), before, after, mode, fill), padded.shape, [x])
+        x = padded
     return x
+
+
+def _padded(axis: int, before: int, after: int, mode: Any, fill: Value | float, array: Array) -> Array:
+    widths = [(max(before, 0), max(after, 0)) if dim == axis else (0, 0) for dim in range(array.ndim)]
+    kept = array.take(range(max(-before, 0), array.shape[axis] - max(-after, 0)), axis)
+    if mode != "constant":
+        return np.pad(kept, widths, mode)
+    return np.pad(kept, widths, constant_values=fill.array().item() if isinstance(fill, Value) else fill)
 
 
 def crop(x: Value, axes: Iterable[int], offsets: Iterable[int], sizes: Iterable[int]) -> Value:

@@ -1,17 +1,36 @@
-"""Normalisations. A cell keeps its own path, and reads others only through the statistics."""
+"""Reductions and normalisations. In the latter a cell keeps its own path, and reads others through statistics."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
 
-from rfgraph.graph.outputs import Output, combine
-from rfgraph.graph.value import Value
+from rfgraph.graph.outputs import Formula, Output, Role, combine
+from rfgraph.graph.value import Value, derive
 from rfgraph.ops import windows
 from rfgraph.ops.cellwise import lined_up
 from rfgraph.ops.windows import spatial_axes
 
 
 def normalise(x: Value, axes: Iterable[int], affine: Sequence[Value] = ()) -> Output:
-    """A layer norm or a softmax. The scales and biases in `affine` line up with the last dimensions."""
-    return combine([x, x.spread(axes), *affine])
+    """A layer norm, or any other. The scales and biases in `affine` line up with the last dimensions."""
+    output = combine([x, x.spread(axes), *affine])
+    output.formula = None
+    return output
+
+
+def softmax(x: Value, axes: Iterable[int]) -> Output:
+    output = normalise(x, axes)
+    output.formula = Formula(Role.SOFTMAX, [x])
+    return output
+
+
+def reduce(x: Value, axes: Iterable[int], keep: bool = True, fold: Callable[..., Any] | None = None) -> Value:
+    """`fold` is NumPy's function for it, in case `x` is a constant that decides a shape."""
+    axes = tuple(axes)
+    reduced = x.reduce(axes, keep)
+    if fold is not None and x.key is None:
+        reduced.constant = derive(partial(fold, axis=axes, keepdims=keep), reduced.shape, [x])
+    return reduced
 
 
 def instance_norm(x: Value, channel_axis: int = 1, affine: Sequence[Value] = ()) -> Output:
@@ -20,7 +39,9 @@ def instance_norm(x: Value, channel_axis: int = 1, affine: Sequence[Value] = ())
 
 def group_norm(x: Value, groups: int, channel_axis: int = 1, affine: Sequence[Value] = ()) -> Output:
     axis = x.dim(channel_axis)
-    statistics = windows.mix_channels(x.spread(spatial_axes(x, channel_axis)), axis, x.shape[axis], groups)
+    statistics = x.spread([*spatial_axes(x, channel_axis), *([axis] if groups == 1 else [])])
+    if groups != 1:
+        statistics = windows.mix_channels(statistics, axis, x.shape[axis], groups)
     return combine([x, statistics, *_by_channel(affine, x, channel_axis)])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from string import ascii_letters
 
 from rfgraph.errors import MisfitError, RFGraphError
-from rfgraph.graph.outputs import Output, combine
+from rfgraph.graph.outputs import Formula, Output, Role, combine
 from rfgraph.graph.steps import Reduction, Status
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
@@ -28,7 +28,9 @@ def matmul(a: Value, b: Value, added: Sequence[Value] = (), check: bool = True) 
         parts = [a.everywhere(()), b.mix(-2, 1).squeeze([-2])]
     else:
         parts = [a.mix(-1, b.shape[-1]), b.mix(-2, a.shape[-2])]
-    return combine([*parts, *added])
+    output = combine([*parts, *added])
+    output.formula = None if added else Formula(Role.PRODUCT)
+    return output
 
 
 def einsum(equation: str, operands: Sequence[Value]) -> Output:
@@ -41,7 +43,9 @@ def einsum(equation: str, operands: Sequence[Value]) -> Output:
             operand = operand.doubted(diagonal, Status.BOUND)
         reduced = operand.reduce({*diagonal, *summed}, kind=Reduction.WEIGHTED)
         parts.append(reduced.permute([term.index(letter) if letter in term else None for letter in result]))
-    return combine(parts)
+    output = combine(parts)
+    output.formula = Formula(Role.PRODUCT)
+    return output
 
 
 def einsum_terms(equation: str, operands: Sequence[Value]) -> tuple[list[str], str]:

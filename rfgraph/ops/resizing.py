@@ -144,11 +144,16 @@ def to_sizes(x: Value, axes: Iterable[int], sizes: Sequence[int]) -> list[Target
     ]
 
 
+def at_ratio(x: Value, targets: Iterable[Target], ratio: Fraction) -> list[Target]:
+    """The same axes, all at one ratio, so that the picture keeps its proportions."""
+    return [Target(target.axis, floor(x.shape[target.axis] * ratio + _HALF), ratio) for target in targets]
+
+
 def resize(x: Value, targets: Iterable[Target], sampling: Sampling = Sampling()) -> Output:  # noqa: B008
     """`targets` come from `by_scales` or `to_sizes`."""
     for target in targets:
         length, size, ratio = x.shape[target.axis], target.size, target.ratio
-        if size < 1 <= length:
+        if (size < 1 or length < 1) and size != length:
             raise TooSmallError(f"it resizes axis {target.axis} of {dims(x.shape)} to {size}")
         if target.crop is not None:
             grid = _crop_grid(length, size, target.crop)

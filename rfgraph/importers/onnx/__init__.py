@@ -43,7 +43,7 @@ def from_binary(stream: IO[bytes], size: int, path: Path | None) -> OnnxModel:
 
     if path is None or not path.is_file():
         return OnnxModel(model, Store(None, read_copy))
-    return OnnxModel(model, Store(path.absolute().parent, partial(read_range, path.absolute())))
+    return OnnxModel(model, Store(path, partial(read_range, path.absolute())))
 
 
 def _looks_like_caffemodel(head: bytes) -> bool:
@@ -68,7 +68,7 @@ def from_text(text: str, path: Path | None) -> OnnxModel:
         raise RFGraphError(f"it is not a valid ONNX model in text form: {_brief(error)}") from None
     except RecursionError:
         raise RFGraphError(f"its parts are nested past rfgraph's limit of {limits.NESTING}") from None
-    return OnnxModel(model, Store(path and path.absolute().parent))
+    return OnnxModel(model, Store(path))
 
 
 def _parse_onnx_syntax(text: str) -> Proto:

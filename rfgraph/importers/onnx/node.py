@@ -1,22 +1,25 @@
-"""What an operator's rule is given, and how rules are registered."""
+"""What an ONNX operator's rule is given, and the table that holds the rules."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from math import prod
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from rfgraph import limits
 from rfgraph.errors import RFGraphError
-from rfgraph.graph.constant import Array, Constant
-from rfgraph.graph.outputs import Result
+from rfgraph.graph.constant import Array
+from rfgraph.graph.steps import Shape
 from rfgraph.graph.value import Value
 from rfgraph.importers.onnx.schema import Proto, as_text, pb
-from rfgraph.ops.builder import Results, Site
+from rfgraph.importers.onnx.tensors import Store
+from rfgraph.ops.builder import Builder, Site
+from rfgraph.ops.call import Call
+from rfgraph.ops.registry import Registry
 
-if TYPE_CHECKING:
-    from rfgraph.importers.onnx.walk import Scope
+MICROSOFT = "com.microsoft"
 
 _KINDS = pb.AttributeProto
 _READERS: dict[int, Callable[[Proto], Any]] = {
@@ -30,83 +33,68 @@ _READERS: dict[int, Callable[[Proto], Any]] = {
     _KINDS.SPARSE_TENSOR: lambda attribute: attribute.sparse_tensor,
     _KINDS.GRAPH: lambda attribute: attribute.g,
 }
-_REQUIRED: Any = object()
+_LARGEST_EVALUATED = 1 << 18  # the reference implementation is slow Python
+
+Choice = TypeVar("Choice")
 
 
-class Node:
-    __slots__ = ("attributes", "inputs", "opset", "proto", "scope", "site")
+class Surroundings(Protocol):
+    """What a rule may ask of the graph that its node lies in."""
 
-    def __init__(self, proto: Proto, site: Site, inputs: list[Value | None], opset: int, scope: Scope) -> None:
-        self.proto, self.site, self.inputs, self.opset, self.scope = proto, site, inputs, opset, scope
-        self.attributes: dict[str, Proto] = scope.attributes_of(proto)
+    builder: Builder
+    store: Store
+    opsets: dict[str, int]
+    producers: dict[str, Node]
 
-    def __getitem__(self, position: int) -> Value:
-        value = self.optional(position)
-        if value is None:
-            raise RFGraphError(f"its input {position} is missing")
-        return value
+    def attributes_of(self, proto: Proto) -> dict[str, Proto]: ...
 
-    def optional(self, position: int) -> Value | None:
-        return self.inputs[position] if position < len(self.inputs) else None
+    def captured(self, proto: Proto) -> list[Value]: ...
 
-    def attr(self, name: str, default: Any = _REQUIRED) -> Any:
+    def subgraph(self, graph: Proto, inputs: Sequence[Value], prefix: str = "") -> list[Value]: ...
+
+
+class Node(Call):
+    __slots__ = ("attributes", "opset", "proto", "scope")
+
+    def __init__(self, proto: Proto, site: Site, inputs: list[Value | None], scope: Surroundings) -> None:
+        super().__init__(scope.builder, site, inputs)
+        self.proto, self.scope, self.opset = proto, scope, scope.opsets.get(site.domain, 1)
+        self.attributes = scope.attributes_of(proto)
+
+    def stated(self, name: str) -> Any:
         attribute = self.attributes.get(name)
-        if attribute is not None:
-            return _READERS[attribute.type](attribute)
-        if default is _REQUIRED:
-            raise RFGraphError(f"its attribute '{name}' is missing")
-        return default
+        return None if attribute is None else _READERS[attribute.type](attribute)
 
-    def numbers(self, position: int, attribute: str = "") -> list[Any] | None:
-        """A list that later opsets give as an input, and earlier ones as an attribute."""
-        value = self.optional(position)
-        if value is not None:
-            limits.require(value.size, limits.NODES, f"the length of its input {position}")
-            return list(value.array().ravel().tolist()) if value.size else []
-        listed = self.attr(attribute, None)
-        return listed if listed is None or isinstance(listed, list) else [listed]
+    def choice(self, name: str, meanings: Mapping[str, Choice], default: str) -> Choice:
+        """What an attribute means, which is one of a few words."""
+        word = self.stated(name) or default
+        if word not in meanings:
+            raise RFGraphError(f"its {name} '{word}' is not one that ONNX defines")
+        return meanings[word]
 
-    def ints(self, position: int, attribute: str = "") -> list[int]:
-        return [int(number) for number in self.numbers(position, attribute) or ()]
+    def evaluate(self, position: int, shape: Shape, *operands: Array) -> Array:
+        """By onnx's own implementation, for the operators that shape arithmetic seldom uses."""
+        largest = max(prod(shape), *(array.size for array in operands))
+        if largest > _LARGEST_EVALUATED or any(array.dtype == object for array in operands):
+            return super().evaluate(position, shape)
+        from onnx.reference import ReferenceEvaluator
 
-    def constant(self, array: Array | list[int] | int) -> Value:
-        known = np.asarray(array, None if isinstance(array, np.ndarray) else np.int64)
-        return Value(known.shape, constant=Constant(lambda: known, known.size, self.scope.builder.budget))
-
-    def step(self, result: Result) -> Value:
-        """Make a node of an intermediate result, so that further steps can follow a merge."""
-        if isinstance(result, Value) and not result.steps:
-            return result
-        site = Site(f"{self.site.name}/part", self.site.op, (), ())
-        return self.scope.builder.emit(site, site.name, result)
-
-
-RuleFunction = Callable[[Node], Results]
+        proto = type(self.proto)()
+        proto.CopyFrom(self.proto)
+        # Inside a function, the caller may have left out inputs, and supplied attributes.
+        proto.input[:] = ["" if value is None else name for name, value in zip(self.proto.input, self.inputs)]
+        del proto.attribute[:]
+        for name, attribute in self.attributes.items():
+            proto.attribute.append(attribute)
+            proto.attribute[-1].name = name
+        try:
+            evaluator: Any = ReferenceEvaluator(proto, opsets=self.scope.opsets)
+            return np.reshape(evaluator.run(None, dict(zip(filter(None, proto.input), operands)))[position], shape)
+        except Exception:  # it raises every kind, for operators and opsets that it lacks
+            return super().evaluate(position, shape)
 
 
-class Rule(NamedTuple):
-    apply: RuleFunction
-    # Normally an input that the rule does not use, such as a computed weight, is taken to reach every output.
-    complete: bool
-    tolerant: bool  # it is also called when an input's shape is unknown
-
-
-RULES: dict[tuple[str, str], Rule] = {}
-
-
-def rule(
-    names: str, domain: str = "", *, complete: bool = False, tolerant: bool = False
-) -> Callable[[RuleFunction], RuleFunction]:
-    """Register a rule for the operators in `names`. Its docstring's first line goes into docs/operators.md."""
-
-    def register(function: RuleFunction) -> RuleFunction:
-        for name in names.split():
-            if (domain, name) in RULES:
-                raise ValueError(f"{name} has a rule already")
-            RULES[domain, name] = Rule(function, complete, tolerant)
-        return function
-
-    return register
-
-
-MICROSOFT = "com.microsoft"
+RULES = Registry[Node](domains={"ms": MICROSOFT, "nchwc": "com.microsoft.nchwc", "ml": "ai.onnx.ml"})
+rule, entry = RULES.rule, RULES.add
+# For operators whose work is bounded by their size, so that `evaluate` may run them on constants.
+foldable_rule, foldable_entry = partial(rule, foldable=True), partial(entry, foldable=True)

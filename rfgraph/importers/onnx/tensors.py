@@ -1,6 +1,7 @@
 """The values of stored tensors, read on demand from the model or from a side file."""
 
 from collections.abc import Callable
+from functools import partial
 from math import prod
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from rfgraph import limits
 from rfgraph.errors import RFGraphError
-from rfgraph.graph.constant import Array, Budget, Constant, UnavailableError
+from rfgraph.graph.constant import Array, Budget, Constant, Stored, UnavailableError
 from rfgraph.graph.value import Value
 from rfgraph.importers.onnx.schema import Proto, as_text, pb
 from rfgraph.importers.onnx.wire import IN_PLACE
@@ -35,13 +36,12 @@ def read_range(path: Path, start: int, end: int) -> bytes:
 class Store:
     """Where a model's tensors lie: its own file, and its folder."""
 
-    def __init__(self, folder: Path | None = None, read_own: ReadRange | None = None) -> None:
-        self._folder, self._read_own = folder, read_own
+    def __init__(self, path: Path | None = None, read_own: ReadRange | None = None) -> None:
+        self._path, self._read_own = path and path.absolute(), read_own
 
     def value(self, tensor: Proto, budget: Budget) -> Value:
         shape = _shape(tensor)
-        size = prod(shape)
-        return Value(shape, constant=Constant(lambda: self.array(tensor), size, budget))
+        return Value(shape, constant=Stored(partial(self.array, tensor), prod(shape), budget))
 
     def sparse_value(self, tensor: Proto, budget: Budget) -> Value:
         shape = _shape(tensor)
@@ -54,8 +54,9 @@ class Store:
         stored = [self.value(part, budget).constant for part in (tensor.values, tensor.indices)]
         return Value(shape, constant=Constant(dense, prod(shape), budget, tuple(filter(None, stored))))
 
-    def array(self, tensor: Proto) -> Array:
-        name, shape = as_text(tensor.name) or "a constant", tuple(tensor.dims)
+    def array(self, tensor: Proto, head: int | None = None) -> Array:
+        """With `head`, only that many of its first elements, as a flat array."""
+        name, shape = as_text(tensor.name) or "a constant", tuple(tensor.dims) if head is None else (head,)
         dtype = DTYPES.get(tensor.data_type)
         if dtype is None:
             raise UnavailableError(f"the values of '{name}', whose element type is not a plain number")
@@ -63,7 +64,9 @@ class Store:
         size = prod(shape) * dtype.itemsize
         try:
             if IN_PLACE in entries and self._read_own is not None:
-                start, end = map(int, entries[IN_PLACE].split())
+                start, end, data_start = map(int, entries[IN_PLACE].split())
+                if head is not None and dtype.kind == "f" and dtype.itemsize > 2:  # their bytes are alike in any field
+                    return np.frombuffer(self._read_own(data_start, data_start + size), dtype)
                 limits.require(end - start, limits.STRUCTURE_BYTES, f"the stored size of '{name}'")
                 tensor = pb.TensorProto.FromString(self._read_own(start, max(start, end)))
             raw = (
@@ -75,21 +78,24 @@ class Store:
             place = f"the side file '{entries['location']}'" if "location" in entries else "the model file"
             raise UnavailableError(f"the values of '{name}' from {place}, which cannot be read") from None
         if raw:
-            return np.frombuffer(raw, dtype).reshape(shape)
+            return np.frombuffer(raw, dtype)[:head].reshape(shape)
         if dtype == np.float16:  # kept as bit patterns
-            return np.array(tensor.int32_data, "<u2").view(dtype).reshape(shape)
+            return np.array(tensor.int32_data[:head], "<u2").view(dtype).reshape(shape)
         listed = tensor.float_data or tensor.int64_data or tensor.int32_data or tensor.double_data or tensor.uint64_data
-        return np.array(listed, dtype).reshape(shape)
+        return np.array(listed[:head], dtype).reshape(shape)
 
     def _side_bytes(self, name: str, entries: dict[str, str], size: int) -> bytes:
         location = entries.get("location", "")
-        if self._folder is None:
+        if self._path is None:
             raise UnavailableError(f"the values of '{name}' from the side file '{location}'; pass the model's path")
         try:
-            path = (self._folder / location).resolve()
+            named = self._path.parent / location
+            path, folder = named.resolve(), self._path.parent.resolve()
+            # A download cache keeps its files in one folder, and gives each a link under its real name.
+            is_cached = named.parent.resolve().is_relative_to(folder) and path.parent == self._path.resolve().parent
         except RuntimeError:  # a loop of links
             raise FileNotFoundError from None
-        if not path.is_relative_to(self._folder.resolve()):
+        if not path.is_relative_to(folder) and not is_cached:
             raise RFGraphError(f"'{name}' is stored in '{location}', outside the model's folder, and will not be read")
         start = int(entries.get("offset") or 0)
         data = read_range(path, start, start + size) if path.is_file() else b""

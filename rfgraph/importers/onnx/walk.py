@@ -15,10 +15,10 @@ from rfgraph.importers.model import Declared
 from rfgraph.importers.onnx import ops  # noqa: F401  (registers the rules)
 from rfgraph.importers.onnx.node import RULES, Node
 from rfgraph.importers.onnx.order import in_order, names_read
-from rfgraph.importers.onnx.results import apply_rule
 from rfgraph.importers.onnx.schema import Proto, as_text, pb
 from rfgraph.importers.onnx.tensors import Store
-from rfgraph.ops.builder import Builder, Results, Site
+from rfgraph.ops.builder import Builder, Site
+from rfgraph.ops.registry import Results, Rule
 
 _WITH_SUBGRAPHS = frozenset(("If", "Loop", "Scan", "SequenceMap"))
 
@@ -49,7 +49,9 @@ class OnnxModel:
         }
 
     def build(self, builder: Builder) -> Sequence[Value]:
-        scope = Scope(self, builder, {name: builder.input(name) for name in self.inputs}, _opsets(self.proto))
+        scope = Scope(
+            self, self.store, builder, {name: builder.input(name) for name in self.inputs}, _opsets(self.proto)
+        )
         return scope.run(self.proto.graph)
 
 
@@ -58,8 +60,9 @@ class Scope:
     """The tensors that one graph, branch or function body can name."""
 
     model: OnnxModel
+    store: Store
     builder: Builder
-    values: MutableMapping[str, Value]
+    values: MutableMapping[str, Value | None]  # None for an optional input of a function that its caller left out
     opsets: dict[str, int]
     prefix: str = ""  # keeps apart the layers of a body that is used more than once
     arguments: dict[str, Proto] = field(default_factory=dict)  # the attributes of the calling node
@@ -67,21 +70,19 @@ class Scope:
     producers: dict[str, Node] = field(default_factory=dict)  # by key, for rules that look back
 
     def run(self, graph: Proto) -> list[Value]:
-        store, budget = self.model.store, self.builder.budget
+        store, budget = self.store, self.builder.budget
         for tensor in graph.initializer:
             self.values.setdefault(as_text(tensor.name), store.value(tensor, budget))
         for sparse in graph.sparse_initializer:
             self.values.setdefault(as_text(sparse.values.name), store.sparse_value(sparse, budget))
         self._run_nodes(graph.node)
-        return [self._named(info.name, "the graph") for info in graph.output]
+        return self._outputs([info.name for info in graph.output], "the graph")
 
     def subgraph(self, graph: Proto, inputs: Sequence[Value], prefix: str = "") -> list[Value]:
         limits.require(len(self.callers) + 1, limits.NESTING, "the nesting of subgraphs")
         own = {as_text(info.name): value for info, value in zip(graph.input, inputs)}
-        shadowed = {
-            as_text(tensor.name): self.model.store.value(tensor, self.builder.budget) for tensor in graph.initializer
-        }
-        values = ChainMap(shadowed | own, self.values)
+        shadowed = {as_text(tensor.name): self.store.value(tensor, self.builder.budget) for tensor in graph.initializer}
+        values = ChainMap[str, Value | None]({**shadowed, **own}, self.values)
         return replace(self, values=values, prefix=self.prefix + prefix, callers=(*self.callers, None)).run(graph)
 
     def attributes_of(self, proto: Proto) -> dict[str, Proto]:
@@ -96,12 +97,17 @@ class Scope:
 
     def captured(self, proto: Proto) -> list[Value]:
         """The outer tensors that a node's subgraphs read."""
-        return [self.values[name] for name in dict.fromkeys(names_read(proto, inner_only=True)) if name in self.values]
+        names = dict.fromkeys(names_read(proto, inner_only=True))
+        return [value for name in names if (value := self.values.get(name)) is not None]
 
-    def _named(self, name: str | bytes, reader: str) -> Value:
+    def _named(self, name: str | bytes, reader: str) -> Value | None:
         if as_text(name) not in self.values:
             raise RFGraphError(f"{reader} reads the tensor '{as_text(name)}', which nothing produces")
         return self.values[as_text(name)]
+
+    def _outputs(self, names: Sequence[str], reader: str) -> list[Value]:
+        """One that passes on an omitted input is empty."""
+        return [self._named(name, reader) or Value((0,)) for name in names]
 
     def _run_nodes(self, nodes: Sequence[Proto]) -> None:
         values = self.values
@@ -122,44 +128,37 @@ class Scope:
         outputs = [as_text(name) for name in proto.output[:]]
         name = self.prefix + (as_text(proto.name) or next(filter(None, outputs), op))
         tensors = [self.prefix + output if output else "" for output in outputs] if self.prefix else outputs
-        site = Site(name, op, tensors, [value for value in inputs if value is not None], declared=self._declared_shape)
-        node = Node(proto, site, inputs, self.opsets.get(domain, 1), self)
+        operands = [value for value in inputs if value is not None]
+        site = Site(name, op, tensors, operands, domain=domain, declared=self._declared_shape)
+        node, rule = Node(proto, site, inputs, self), RULES.find(op, domain)
         function = self.model.functions.get((domain, op, proto.overload)) if self.model.functions else None
-        known = RULES.get((domain, op))
         if function is not None:
-            site.tolerant = True
-            results = self.builder.layer(site, partial(self._call, node, function))
-        elif known is None:
-            site.operands = [*site.operands, *self.captured(proto)]
-            results = self.builder.layer(site, None)
-        else:
-            site.tolerant = known.tolerant
-            if op in _WITH_SUBGRAPHS:
-                site.operands = [*site.operands, *self.captured(proto)]
-            results = self.builder.layer(site, partial(apply_rule, known, node))
+            rule = Rule(op, domain, "Its body.", partial(self._call, function), complete=True, tolerant=True)
+        elif rule is None or op in _WITH_SUBGRAPHS:
+            operands += self.captured(proto)
+        results = node.run(rule)
         for output, value in zip(outputs, results):
             self.values[output] = value
             if value.key is not None:
                 self.producers[value.key] = node
 
-    def _call(self, node: Node, function: Proto) -> Results:
+    def _call(self, function: Proto, node: Node) -> Results:
         if any(function is caller for caller in self.callers):
             raise RFGraphError(f"the function {as_text(function.name)} calls itself")
         limits.require(len(self.callers) + 1, limits.NESTING, "the nesting of functions")
-        given = dict(zip(map(as_text, function.input), node.inputs))
         body = Scope(
             self.model,
+            self.store,
             self.builder,
-            {name: value for name, value in given.items() if value is not None},
+            {as_text(name): node.optional(position) for position, name in enumerate(function.input)},
             self.opsets | _opsets(function),
             f"{node.site.name}/",
             {attribute.name: attribute for attribute in function.attribute_proto} | node.attributes,
             (*self.callers, function),
             self.producers,
         )
-        omitted = {name for name in function.input if given.get(name) is None}
-        body._run_nodes([_without_inputs(proto, omitted) for proto in function.node] if omitted else function.node)
-        return [body._named(name, "its function") for name in function.output]
+        body._run_nodes(function.node)
+        return body._outputs(function.output, "its function")
 
     def _declared_shape(self, tensor: str) -> Shape | None:
         """Only as far as it can be trusted: wholly fixed, and with the inputs at their own size."""
@@ -172,13 +171,6 @@ class Scope:
         if declared is None or resized or not all(isinstance(length, int) for length in declared):
             return None
         return tuple(map(int, declared))
-
-
-def _without_inputs(proto: Proto, omitted: set[str]) -> Proto:
-    copy = type(proto)()
-    copy.CopyFrom(proto)
-    copy.input[:] = ["" if name in omitted else name for name in proto.input]
-    return copy
 
 
 def _domain(name: str) -> str:

@@ -8,7 +8,7 @@ from rfgraph import limits
 from rfgraph.errors import RFGraphError
 from rfgraph.importers.onnx.schema import Proto, pb
 
-IN_PLACE = "rfgraph:in-place"  # key of an external_data entry that holds "start end" of the tensor in the model file
+IN_PLACE = "rfgraph:in-place"  # key of an external_data entry that says where the tensor lies in the model file
 
 _SMALL = 1024  # fields up to this size are copied unopened
 _BLOCK = 1 << 14
@@ -16,6 +16,7 @@ _PAYLOADS = {field.number for field in pb.TensorProto.DESCRIPTOR.fields if field
     pb.TensorProto.EXTERNAL_DATA_FIELD_NUMBER
 }
 _FIXED_WIDTHS = {1: 8, 5: 4}  # by wire type
+_GROUP_NESTING = {3: 1, 4: -1}  # the wire types that open and close a group, which ONNX itself never writes
 
 
 class TruncatedError(RFGraphError):
@@ -33,11 +34,15 @@ class Slimmer:
         """The message at these offsets, with each large tensor's data replaced by a note of where it is."""
         limits.require(depth, 3 * limits.NESTING, "the nesting of its parts")  # graph, node and attribute a level
         is_tensor = descriptor is pb.TensorProto.DESCRIPTOR
-        parts, position, copied, dropped = [], start, start, False
+        parts, position, copied, data_start = [], start, start, 0
+        groups = 0
         while position < end:
-            number, field_start, body, position = self._field(position, end)
+            tag, field_start, body, position = self._field(position, end)
+            number, groups = tag >> 3, groups + _GROUP_NESTING.get(tag & 7, 0)
+            if groups or tag & 7 in _GROUP_NESTING:
+                continue
             if is_tensor and number in _PAYLOADS:
-                replacement, dropped = b"", True
+                replacement, data_start = b"", body
             elif position - body > _SMALL and (field := descriptor.fields_by_number.get(number)) and field.message_type:
                 replacement = _delimited(number, self.message(field.message_type, body, position, depth + 1))
             else:
@@ -45,13 +50,13 @@ class Slimmer:
             parts += [self._copy(copied, field_start), replacement]
             copied = position
         parts.append(self._copy(copied, end))
-        if dropped:
-            note = pb.StringStringEntryProto(key=IN_PLACE, value=f"{start} {end}").SerializeToString()
+        if data_start:
+            note = pb.StringStringEntryProto(key=IN_PLACE, value=f"{start} {end} {data_start}").SerializeToString()
             parts.append(_delimited(pb.TensorProto.EXTERNAL_DATA_FIELD_NUMBER, note))
         return b"".join(parts)
 
     def _field(self, position: int, end: int) -> tuple[int, int, int, int]:
-        """A field's number, and the offsets of its start, its body and its end."""
+        """A field's tag, and the offsets of its start, its body and its end."""
         self._fields += 1
         limits.require(self._fields, 16 * limits.NODES, "the number of its parts")
         offset = position - self._block_start
@@ -64,7 +69,7 @@ class Slimmer:
             if tag & 7 in (0, 2):
                 value, offset = _varint(self._block, offset)
                 length = value if tag & 7 else 0
-            elif not length:
+            elif not length and tag & 7 not in _GROUP_NESTING:
                 raise DecodeError
         except IndexError:
             raise TruncatedError(f"it ends at byte {self._size:,}, in the middle of a part") from None
@@ -73,7 +78,7 @@ class Slimmer:
             raise TruncatedError(f"it has {self._size:,} bytes of at least {body + length:,}")
         if body + length > end or tag < 8:
             raise DecodeError
-        return tag >> 3, position, body, body + length
+        return tag, position, body, body + length
 
     def _copy(self, start: int, end: int) -> bytes:
         if start == end:

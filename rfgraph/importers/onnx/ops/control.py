@@ -11,7 +11,7 @@ from rfgraph.graph.outputs import Output, Result, concatenate, data_driven
 from rfgraph.graph.steps import Slice, Status
 from rfgraph.graph.value import MISSING, Value
 from rfgraph.importers.onnx.node import Node, rule
-from rfgraph.ops.builder import Results
+from rfgraph.ops import Results
 
 _UNROLLED_NODES = 20_000  # a loop that would expand to more is not followed pass by pass
 
@@ -24,7 +24,7 @@ def _truth(condition: Value | None) -> bool | None:
 @rule("If", complete=True, tolerant=True)
 def branch(node: Node) -> Results:
     """The branch that a known condition chooses, else the union of both."""
-    condition, builder = node[0], node.scope.builder
+    condition, builder = node[0], node.builder
     truth = _truth(condition)
     if truth is not None:
         return node.scope.subgraph(node.attr("then_branch" if truth else "else_branch"), [])
@@ -58,12 +58,12 @@ def loop(node: Node) -> Results:
     """Its body, pass by pass, or a recurrent layer if it steps along a sequence; dynamic if the data ends it."""
     body, limit, condition = node.attr("body"), node.ints(0), node.optional(1)
     carried = [node[position] for position in range(2, len(node.inputs))]
-    count, started = len(carried), node.scope.builder.count
+    count, started = len(carried), node.builder.count
     passes: list[list[Value]] = []
-    first, picks = len(node.scope.builder.layers), []
+    first, picks = len(node.builder.layers), []
     while not limit or len(passes) < limit[0]:
         truth = _truth(condition)
-        if truth is None or node.scope.builder.count - started + len(passes) > _UNROLLED_NODES:
+        if truth is None or node.builder.count - started + len(passes) > _UNROLLED_NODES:
             raise UnavailableError
         if not truth:
             break
@@ -89,7 +89,7 @@ def loop(node: Node) -> Results:
 
 def _inner(node: Node, first: int) -> list[Layer]:
     """The layers that a body has added so far."""
-    layers = node.scope.builder.layers
+    layers = node.builder.layers
     return list(islice(reversed(layers.values()), len(layers) - first))
 
 
@@ -148,7 +148,7 @@ def scan(node: Node) -> Results:
 
 def _scan(node: Node, states: list[Value], sequences: list[Value]) -> tuple[Sequence[Result], Sequence[Result]]:
     """The final states, and the outputs stacked along their first axis."""
-    body, builder, length, count = node.attr("body"), node.scope.builder, sequences[0].shape[0], len(states)
+    body, builder, length, count = node.attr("body"), node.builder, sequences[0].shape[0], len(states)
 
     def one_pass(step: int, carried: list[Value]) -> list[Value]:
         slices = [node.step(each.slice(0, range(step, step + 1)).squeeze([0])) for each in sequences]
@@ -172,7 +172,7 @@ def _as_recurrent(
     if any(output.doubt for output in outputs):
         raise UnavailableError
     for layer in _inner(node, first):
-        del node.scope.builder.layers[layer.key]
+        del node.builder.layers[layer.key]
     count, stepped = len(states), {each.key for each in sequences}
     others = [each for each in (*states, *node.scope.captured(node.proto)) if each.key not in (None, *stepped)]
     others = [each.doubted(range(each.rank), Status.BOUND) for each in others]

@@ -1,120 +1,121 @@
 """Operators in which each output cell reads the same cell of its inputs."""
 
-from collections.abc import Callable
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from rfgraph import ops
 from rfgraph.graph.constant import Array
-from rfgraph.graph.outputs import Output, combine, normalised
-from rfgraph.graph.steps import Status
-from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
+from rfgraph.graph.outputs import Role
+from rfgraph.importers.onnx.node import Node, entry, foldable_entry, foldable_rule, rule
 from rfgraph.importers.onnx.tensors import DTYPES
-from rfgraph.ops.builder import Results
+from rfgraph.ops import Results, Status, Value
+
+POINTWISE, BROADCASTING = "Pointwise.", "Pointwise, with broadcasting."
+Fold = Callable[..., Any]
 
 
 def _divide(a: Array, b: Array) -> Any:
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b  # whole numbers round toward zero
 
 
-# The operators that shape arithmetic commonly uses. Any other is computed by onnx, which is slow to import.
-_FOLDS: dict[str, Callable[..., Any]] = {
-    "Abs": np.abs, "Add": np.add, "And": np.logical_and, "Ceil": np.ceil, "Div": _divide, "Equal": np.equal,
-    "Floor": np.floor, "Greater": np.greater, "GreaterOrEqual": np.greater_equal, "Less": np.less,
-    "LessOrEqual": np.less_equal, "Mul": np.multiply, "Neg": np.negative, "Not": np.logical_not, "Or": np.logical_or,
-    "Reciprocal": np.reciprocal, "Round": np.round, "Sqrt": np.sqrt, "Sub": np.subtract,
+def _unary(fold: Fold | None, node: Node) -> Results:
+    return ops.pointwise(node[0], fold)
+
+
+def _merge(fold: Fold | None, role: Role, node: Node) -> Results:
+    operands = list(node.site.operands)
+    if any(operand.doubt for operand in operands):
+        return node.merge_unsized()
+    if node.opset < 7 and node.attr("broadcast", 0) and "axis" in node.attributes:
+        operands[1] = ops.lined_up(operands[1], operands[0], node.attr("axis"))
+    return ops.combine(operands, fold, role)
+
+
+# Those that shape arithmetic and masks commonly use have a fold. Any other is computed by onnx, which is slow to load.
+_UNARY: dict[str, Fold | None] = {
+    "Abs": np.abs, "Ceil": np.ceil, "Exp": np.exp, "Floor": np.floor, "IsNaN": np.isnan, "Neg": np.negative,
+    "Not": np.logical_not, "Reciprocal": np.reciprocal, "Round": np.round, "Sqrt": np.sqrt,
+    """
+    Acos Acosh Asin Asinh Atan Atanh BitCast BitwiseNot Celu Cos Cosh Elu Erf Expm1 Gelu HardSigmoid HardSwish IsInf
+    LeakyRelu Log Log1p Mish RegexFullMatch Relu Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Swish Tan Tanh
+    ThresholdedRelu Affine ImageScaler ParametricSoftplus ScaledTanh
+    ms/Gelu ms/QuickGelu ms/QLinearSigmoid ms/QLinearLeakyRelu ml/Binarizer ml/Imputer ml/Scaler
+    """: None,
+}  # fmt: skip
+_MERGES: dict[str, Fold | None] = {
+    "Add ms/BiasAdd Sum": lambda *arrays: reduce(np.add, arrays), "Sub": np.subtract, "Mul": np.multiply,
+    "Div": _divide, "And": np.logical_and, "Or": np.logical_or, "Xor": np.logical_xor, "Equal": np.equal,
+    "Greater": np.greater, "GreaterOrEqual": np.greater_equal, "Less": np.less, "LessOrEqual": np.less_equal,
     "Max": lambda *arrays: reduce(np.maximum, arrays), "Min": lambda *arrays: reduce(np.minimum, arrays),
     "Pow": lambda a, b: np.power(a.astype(float), b).astype(a.dtype),
+    "BitShift BitwiseAnd BitwiseOr BitwiseXor GeGLU Mean StringConcat SwiGLU ms/BiasGelu ms/FastGelu": None,
 }  # fmt: skip
+_ROLES = {
+    "Add ms/BiasAdd Sum": Role.ADD, "Sub": Role.SUBTRACT, "Mul": Role.MULTIPLY, "Div": Role.DIVIDE,
+    "And": Role.AND, "Or": Role.OR, "Min": Role.MINIMUM,
+}  # fmt: skip
+for names, fold in _UNARY.items():
+    foldable_entry(names, POINTWISE, partial(_unary, fold))
+for names, fold in _MERGES.items():
+    foldable_entry(names, BROADCASTING, partial(_merge, fold, _ROLES.get(names, Role.CELLWISE)), tolerant=True)
+
+entry("Identity", POINTWISE, lambda node: node[0], tolerant=True, complete=True)
+entry("Bernoulli", POINTWISE, lambda node: ops.noisy(node[0]))
+entry("Cast", POINTWISE, lambda node: _cast(node[0], DTYPES.get(node.attr("to"))), foldable=True)
+entry("ms/QLinearAdd ms/QLinearMul", BROADCASTING, lambda node: ops.combine([node[0], node[3]]))
+entry("ms/QLinearWhere", BROADCASTING, lambda node: ops.combine([node[0], node[1], node[4]]))
+entry("ms/BiasSplitGelu", "Mixes the last axis.", lambda node: node[0].mix(-1, node[0].shape[-1] // 2))
+entry(
+    "Where",
+    "Pointwise; a bound if a fixed condition chooses differently from place to place.",
+    lambda node: ops.choose(node[0], node[1], node[2]),
+    complete=True,
+)
 
 
-@rule("""
-    Abs Acos Acosh Asin Asinh Atan Atanh BitCast BitwiseNot Ceil Celu Cos Cosh Elu Erf Exp Expm1 Floor Gelu HardSigmoid
-    HardSwish IsInf IsNaN LeakyRelu Log Log1p Mish Neg Not Reciprocal RegexFullMatch Relu Round Selu Shrink Sigmoid Sign
-    Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu Bernoulli
-    Affine ImageScaler ParametricSoftplus ScaledTanh
-""")
-@rule("Gelu QuickGelu QLinearSigmoid QLinearLeakyRelu QuantizeLinear DequantizeLinear", MICROSOFT)
-@rule("Binarizer Imputer Scaler", "ai.onnx.ml")
-def unary(node: Node) -> Results:
-    """Pointwise."""
-    return node[0].then(None, node[0].shape, _FOLDS.get(node.site.op))
-
-
-@rule("Identity", tolerant=True, complete=True)
-def identity(node: Node) -> Results:
-    """Pointwise."""
-    return node[0]
-
-
-@rule("Dropout")
-def dropout(node: Node) -> Results:
-    """Pointwise."""
-    return [node[0], node.constant(np.array(True)).broadcast(node[0].shape)]
-
-
-@rule("Cast")
-def cast(node: Node) -> Results:
-    """Pointwise."""
-    dtype = DTYPES.get(node.attr("to"))
-    return node[0].then(None, node[0].shape, None if dtype is None else lambda x: x.astype(dtype))
+def _cast(x: Value, dtype: np.dtype[Any] | None) -> Results:
+    fold = None if dtype is None else partial(np.asarray, dtype=dtype)
+    keeps_values = dtype is None or dtype.kind == "f"
+    return ops.combine([x], fold, Role.COPY if keeps_values else Role.CELLWISE)
 
 
 @rule("CastLike", complete=True)
 def cast_like(node: Node) -> Results:
     """Pointwise."""
-    like = node[1]
-    return node[0].then(None, node[0].shape, lambda x: x if like.constant is None else x.astype(like.array().dtype))
+    x, like = node[0], node[1]
+    node.site.operands = [x]  # of the other not even the shape is read
+    return ops.combine([x], lambda array: array.astype(like.array().dtype) if like.constant else array, Role.COPY)
 
 
-@rule(
-    """
-    Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal GeGLU Greater GreaterOrEqual Less LessOrEqual Max Mean
-    Min Mod Mul Or Pow StringConcat Sub Sum SwiGLU Xor
-    """,
-    tolerant=True,
-)
-@rule("BiasAdd BiasGelu FastGelu", MICROSOFT, tolerant=True)
-def merge(node: Node) -> Results:
+@rule("Mod", tolerant=True)
+def modulo(node: Node) -> Results:
     """Pointwise, with broadcasting."""
-    operands = list(node.site.operands)
-    if any(operand.doubt for operand in operands):
-        return _merge_unsized(node)
-    if node.opset < 7 and node.attr("broadcast", 0) and "axis" in node.attributes:
-        missing = operands[0].rank - operands[0].dim(node.attr("axis")) - operands[1].rank
-        operands[1] = operands[1].unsqueeze(range(-missing, 0))
-    op = node.site.op
-    return combine(operands, (np.fmod if node.attr("fmod", 0) else np.mod) if op == "Mod" else _FOLDS.get(op))
+    return _merge(np.fmod if node.attr("fmod", 0) else np.mod, Role.CELLWISE, node)
 
 
-def _merge_unsized(node: Node) -> Results:
-    """Behind a layer whose shape the user gave, a mask from the data-driven part before it must fit that shape."""
-    operands, replaced = node.site.operands, node.scope.builder.replaced
-    sized = [operand for operand in operands if not operand.doubt]
-    if any(each.key in replaced for each in sized) and not any(each.key in replaced for each in operands if each.doubt):
-        output = combine(sized)
-        output.parts = [*output.parts, *(operand for operand in operands if operand.doubt)]
-        return output
-    return Output(None, operands, status=max(operand.doubt or Status.EXACT for operand in operands))
+@rule("Dropout")
+def dropout(node: Node) -> Results:
+    """Pointwise."""
+    x, switch = node[0], node.optional(2)
+    training = None if switch is None else switch.known()
+    if switch is not None and (training is None or training.any()):
+        return [ops.noisy(x), ops.noise(x.shape)]
+    return [x, node.constant(np.array(True)).broadcast(x.shape)]
 
 
-@rule("QLinearAdd QLinearMul", MICROSOFT)
-def quantised_merge(node: Node) -> Results:
-    """Pointwise, with broadcasting."""
-    return combine([node[0], node[3]])
-
-
-@rule("QLinearWhere", MICROSOFT)
-def quantised_where(node: Node) -> Results:
-    """Pointwise, with broadcasting."""
-    return combine([node[0], node[1], node[4]])
-
-
-@rule("PRelu")
+@foldable_rule("PRelu")
 def parametric_relu(node: Node) -> Results:
     """Pointwise."""
-    return node[0] if node[1].key is None else combine([node[0], node[1]])
+    x, slope = node[0], node[1]
+    # Before opset 7 a list of slopes was one for each channel, and converters still write that.
+    if slope.rank == 1 < x.rank and slope.size == x.shape[1] and (node.opset < 7 or slope.size != x.shape[-1]):
+        slope = ops.lined_up(slope, x, 1)
+    elif not node.knows_channels and slope.key is None and slope.size in slope.shape:
+        slope = slope.everywhere(())
+    return ops.combine([x, slope])
 
 
 @rule("Clip")
@@ -125,75 +126,53 @@ def clip(node: Node) -> Results:
         low, high = (node.numbers(position, name) or [None] for position, name in ((1, "min"), (2, "max")))
         return x if low == high == [None] else np.clip(x, low[0], high[0]).astype(x.dtype)
 
-    return node[0].then(None, node[0].shape, fold)
+    return ops.pointwise(node[0], fold)
 
 
-@rule("Where", complete=True)
-def where(node: Node) -> Results:
-    """Pointwise; a bound if a fixed condition chooses differently from place to place."""
-    condition = node[0]
-    output = combine([condition, node[1], node[2]], np.where)
-    if condition.constant is None or not output.parts or output.shape is None:
-        return output
-    chosen = condition.known()
-    if chosen is not None and (chosen.all() or not chosen.any()):
-        return node[1 if chosen.all() else 2].broadcast(output.shape)
-    varying = [dim - condition.rank for dim, length in enumerate(condition.shape) if length > 1]
-    output.parts = [part.doubted(varying, Status.BOUND) for part in output.parts]
-    return output
-
-
-@rule("Trilu")
-@rule("Trilu", MICROSOFT)
+@rule("Trilu ms/Trilu")
 def triangle(node: Node) -> Results:
     """Pointwise; a bound along the last two axes."""
-    keep = np.triu if node.attr("upper", 1) else np.tril
-    if node[0].key is None:
-        return node[0].then(None, node[0].shape, lambda x: keep(x, *node.ints(1))).varied()
-    return node[0].doubted((-2, -1), Status.BOUND)
+    x, diagonal = node[0], node.optional(1) or node.constant(0)
+    return ops.triangle(x, diagonal, bool(node.attr("upper", 1)), node.constant(np.array(False)))
 
 
-@rule("QuantizeLinear DequantizeLinear")
+@foldable_rule("QuantizeLinear DequantizeLinear ms/QuantizeLinear ms/DequantizeLinear")
 def quantise(node: Node) -> Results:
     """Pointwise."""
-    return node[0].then(None, node[0].shape)
+    return ops.quantise(node[0], node.given(1, 2), node.attr("axis", 1), node.attr("block_size", 0))
 
 
-@rule("DynamicQuantizeLinear")
+@foldable_rule("DynamicQuantizeLinear")
 def quantise_dynamically(node: Node) -> Results:
     """Pointwise, and global through its scale."""
-    x = node[0]
-    return [normalised(x, range(x.rank)), x.everywhere(()), x.everywhere(())]
+    return [ops.normalise(node[0], range(node[0].rank)), node[0].everywhere(()), node[0].everywhere(())]
 
 
-@rule("OneHot")
+@foldable_rule("OneHot")
 def one_hot(node: Node) -> Results:
     """Pointwise."""
-    widened = node[0].unsqueeze([node.attr("axis", -1)])
-    return widened.mix(node.attr("axis", -1), node.ints(1)[0])
+    return node[0].unsqueeze([node.attr("axis", -1)]).mix(node.attr("axis", -1), node.ints(1)[0])
 
 
-@rule("RotaryEmbedding")
+@foldable_rule("RotaryEmbedding")
 def rotary_embedding(node: Node) -> Results:
     """Mixes the last axis."""
-    return Output(node[0].shape, [node[0].spread([-1])], unproved="turns each position by an angle of its own")
+    angles: Sequence[Value] = [ids.unsqueeze([-1]) for ids in node.given(3)] or [node[1].mix(-1, 1), node[2].mix(-1, 1)]
+    return ops.rotate(node[0], [each.unsqueeze([1]) if node[0].rank == 4 else each for each in angles])
 
 
-@rule("BiasSplitGelu", MICROSOFT)
-def split_gelu(node: Node) -> Results:
-    """Mixes the last axis."""
-    return node[0].mix(-1, node[0].shape[-1] // 2)
+@foldable_rule("Unpack")
+def unpack(node: Node) -> Results:
+    """Mixes its axis; a bound if that is spatial."""
+    axis = node.attr("axis", -1)
+    return node[0].doubted([axis], Status.BOUND).mix(axis, node.ints(1)[0])
 
 
-@rule("Pack Unpack")
+@foldable_rule("Pack")
 def pack(node: Node) -> Results:
     """Mixes its axis; a bound if that is spatial."""
-    x, axis = node[0], node.attr("axis", -1)
-    if node.site.op == "Unpack":
-        length = node.ints(1)[0]
-    else:
-        group = node.attr("group_size", 1)
-        width = node.attr("bits", 0) or (node.attr("radix") ** min(group, 64) - 1).bit_length()
-        word = 8 * DTYPES[node.attr("output_type", 2)].itemsize
-        length = -(-(-(-x.shape[x.dim(axis)] // group) * width) // word)
-    return x.doubted([axis], Status.BOUND).mix(axis, length)
+    x, axis, group = node[0], node.attr("axis", -1), node.attr("group_size", 1)
+    groups = -(-x.shape[x.dim(axis)] // group)
+    bits = groups * (node.attr("bits", 0) or (node.attr("radix") ** min(group, 64) - 1).bit_length())
+    word = 8 * DTYPES[node.attr("output_type", 2)].itemsize
+    return x.doubted([axis], Status.BOUND).mix(axis, -(-bits // word))

@@ -1,223 +1,82 @@
-"""Operators that read or write cells at listed positions."""
-
-from itertools import product
-from math import prod
+"""Operators that read or write cells at listed positions, and those whose positions or sizes come from the data."""
 
 import numpy as np
 
-from rfgraph import limits
-from rfgraph.errors import MisfitError
-from rfgraph.graph.constant import Array
-from rfgraph.graph.outputs import Output, combine, data_driven
-from rfgraph.graph.steps import NO_CELL, Cells, Shape, Status, Take
-from rfgraph.graph.value import Value, derive
-from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
-from rfgraph.ops.builder import Results
-from rfgraph.ops.resizing import resampled
+from rfgraph import ops
+from rfgraph.importers.onnx.node import Node, entry, foldable_entry, foldable_rule, rule
+from rfgraph.importers.onnx.ops.windows import FILTERS
+from rfgraph.ops import Results, Status
+
+PICKS = "Picks fixed positions; dynamic if the data chooses along a spatial axis."
+WRITES = "Writes at fixed positions; dynamic if the data chooses along a spatial axis."
+DYNAMIC = "Dynamic."
 
 
-def _cells(indices: Array, lengths: int | Shape) -> Cells:
-    cells = indices.astype(np.int64)
-    if ((cells < -np.asarray(lengths)) | (cells >= lengths)).any():
-        raise MisfitError(f"it picks positions up to {np.abs(cells).max()} from an axis of length {lengths}")
-    wrapped: Cells = np.mod(cells, lengths)
-    return wrapped
+def _replaces(node: Node) -> bool:
+    return bool(node.attr("reduction", "none") == "none")
 
 
-def _status_without(indices: Value) -> Status:
-    """Positions that are fixed but out of reach, as in a missing side file, could be any: reading all is a bound."""
-    return Status.DYNAMIC if indices.constant is None else Status.BOUND
+def _regions(node: Node, size: list[int]) -> Results:
+    return ops.data_driven(node.inputs, (node[1].shape[0], node[0].shape[1], *size))
 
 
-@rule("Gather")
-def gather(node: Node) -> Results:
-    """Picks fixed positions, or looks up an embedding; dynamic if the data chooses along a spatial axis."""
-    x, indices = node[0], node[1]
+entry("Gather", PICKS, lambda node: ops.gather(node[0], node[1], node.attr("axis", 0)))
+entry("GatherElements", PICKS, lambda node: ops.gather_elements(node[0], node[1], node.attr("axis", 0)))
+entry("GatherND ms/GatherND", PICKS, lambda node: ops.gather_nd(node[0], node[1], node.attr("batch_dims", 0)))
+foldable_entry(
+    "ScatterND", WRITES, lambda node: ops.scatter_nd(node[0], node[1], node[2], _replaces(node)), complete=True
+)
+foldable_entry(
+    "Scatter ScatterElements",
+    WRITES,
+    lambda node: ops.scatter_elements(node[0], node[1], node[2], node.attr("axis", 0), _replaces(node)),
+    complete=True,
+)
+entry("RoiAlign", DYNAMIC, lambda node: _regions(node, [node.attr("output_height", 1), node.attr("output_width", 1)]))
+entry("MaxRoiPool", DYNAMIC, lambda node: _regions(node, node.attr("pooled_shape")))
+entry("ms/CropAndResize", DYNAMIC, lambda node: _regions(node, node.ints(3)))
+entry("TensorScatter", DYNAMIC, lambda node: ops.data_driven(node.inputs, node[0].shape))
+entry("Multinomial", "Mixes its last axis.", lambda node: ops.noisy(node[0].mix(1, node.attr("sample_size", 1))))
+entry(
+    "NonMaxSuppression ImageDecoder StringNormalizer StringSplit TfIdfVectorizer Unique ms/Unique",
+    "Dynamic, and so is its size.",
+    lambda node: [ops.data_driven(node.inputs) for _ in node.site.tensors],
+)
+
+
+@rule("NonZero")
+def nonzero(node: Node) -> Results:
+    """Dynamic, and so is its size."""
+    return node.constant(np.array(np.nonzero(np.atleast_1d(node[0].array())), np.int64)[: node[0].rank])
+
+
+@rule("Compress")
+def compress(node: Node) -> Results:
+    """Picks fixed positions; dynamic if the condition comes from the data."""
+    x = node[0] if "axis" in node.attributes else node[0].reshape([-1])
     axis = x.dim(node.attr("axis", 0))
-    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-    if x.key is None and indices.key is None:
-        return Value(shape, constant=derive(lambda a, i: a.take(i, axis), shape, [x, indices]))
-    cells = indices.known() if x.key is not None else None
-    if cells is None:
-        anywhere = x.doubted([axis], _status_without(indices)).reduce([axis], keep=False)
-        placed = indices.unsqueeze(range(indices.rank, len(shape) - axis))
-        return Output(
-            shape, [anywhere.unsqueeze(range(axis, axis + indices.rank)).broadcast(shape), placed.broadcast(shape)]
-        )
-    cells = _cells(cells, x.shape[axis])
-    if not cells.size:
-        return Value(shape)
-    if cells.ndim == 0:
-        return x.take(axis, cells.reshape(1)).squeeze([axis])
-    if cells.ndim == 1:
-        return x.take(axis, cells)
-    # In a gather that cuts frames or patches, the direction that travels furthest is the one that slides.
-    order = sorted(range(cells.ndim), key=lambda dim: -int(np.ptp(cells, axis=dim).max()))
-    picked = x.take(axis, cells.transpose(order).ravel()).split(axis, tuple(cells.shape[dim] for dim in order))
-    back = [axis + order.index(dim) for dim in range(cells.ndim)]
-    return picked.transpose([*range(axis), *back, *range(axis + cells.ndim, len(shape))])
+    return x.take(axis, node[1].array()[: x.shape[axis]].nonzero()[0])
 
 
-def _flat_take(x: Value, coordinates: list[Cells], shape: Shape) -> Value:
-    """Each output cell reads the cell at these coordinates, which cover the leading dimensions of `x`."""
-    count = len(coordinates)
-    flat = np.ravel_multi_index(tuple(np.broadcast_arrays(*coordinates)), x.shape[:count]).ravel()
-    return x.join(0, count).take(0, flat.astype(np.int64)).reshape(shape)
+@foldable_rule("TopK")
+def top_k(node: Node) -> Results:
+    """Mixes its axis; dynamic if that is spatial."""
+    axis = node.attr("axis", -1)
+    return [node[0].doubted([axis], Status.DYNAMIC).mix(axis, node.ints(1, "k")[0]) for _ in range(2)]
 
 
-@rule("GatherElements")
-def gather_elements(node: Node) -> Results:
-    """Picks fixed positions; dynamic if the data chooses along a spatial axis."""
-    x, indices = node[0], node[1]
-    axis = x.dim(node.attr("axis", 0))
-    for dim, length in enumerate(indices.shape):
-        x = x if dim == axis else x.slice(dim, range(min(length, x.shape[dim])))
-    cells = indices.known() if x.key is not None and indices.size else None
-    if cells is None:
-        return combine([x.doubted([axis], _status_without(indices)).mix(axis, indices.shape[axis]), indices])
-    cells = _cells(cells, x.shape[axis])
-    lines = np.moveaxis(cells, axis, -1).reshape(-1, cells.shape[axis])
-    if (lines == lines[0]).all():
-        return x.take(axis, lines[0])
-    coordinates: list[Cells] = list(np.indices(cells.shape, sparse=True))
-    coordinates[axis] = cells
-    return _flat_take(x, coordinates, indices.shape)
+@foldable_rule("ReverseSequence", complete=True)
+def reverse_sequence(node: Node) -> Results:
+    """Mirrors its axis; dynamic if the lengths vary or come from the data."""
+    x, lengths, axis = node[0], node[1], node.attr("time_axis", 0)
+    if lengths.constant is not None and set(node.ints(1)) == {x.shape[axis]}:
+        return ops.flip(x, [axis])
+    status = Status.DYNAMIC if lengths.constant is None else Status.BOUND
+    return ops.Output(x.shape, [x.doubted([axis], status).spread([axis]), lengths.everywhere(x.shape)])
 
 
-@rule("GatherND")
-@rule("GatherND", MICROSOFT)
-def gather_nd(node: Node) -> Results:
-    """Picks fixed positions; dynamic if the data chooses along a spatial axis."""
-    x, indices, batch = node[0], node[1], node.attr("batch_dims", 0)
-    end = batch + indices.shape[-1]
-    shape = (*indices.shape[:-1], *x.shape[end:])
-    cells = indices.known() if x.key is not None and indices.size else None
-    if cells is None:
-        anywhere = x.doubted(range(batch, end), _status_without(indices)).reduce(range(batch, end), keep=False)
-        placed = indices.reduce([-1], keep=False).unsqueeze(range(indices.rank - 1, len(shape)))
-        return Output(
-            shape, [anywhere.unsqueeze(range(batch, indices.rank - 1)).broadcast(shape), placed.broadcast(shape)]
-        )
-    cells = _cells(cells, x.shape[batch:end])
-    coordinates = [*np.indices(cells.shape[:-1], sparse=True)[:batch], *np.moveaxis(cells, -1, 0)]
-    lines = _grid_lines(coordinates, cells.shape[:-1])
-    if lines is None:
-        return _flat_take(x, coordinates, shape)
-    for axis, line in enumerate(lines):
-        x = x.take(axis, line)
-    return x
-
-
-def _grid_lines(coordinates: list[Cells], shape: Shape) -> list[Cells] | None:
-    """The positions along each axis, if the coordinates are all their combinations in order."""
-    if len(coordinates) != len(shape):
-        return None
-    lines = [
-        np.moveaxis(np.broadcast_to(each, shape), axis, -1).reshape(-1, shape[axis])
-        for axis, each in enumerate(coordinates)
-    ]
-    return [line[0] for line in lines] if all((line == line[0]).all() for line in lines) else None
-
-
-@rule("ScatterND Scatter ScatterElements")
-def scatter(node: Node) -> Results:
-    """Writes at fixed positions; dynamic if the data chooses along a spatial axis."""
-    x, indices, updates = node[0], node[1], node[2]
-    if not updates.size:
-        return x
-    by_element = node.site.op != "ScatterND"
-    axis = x.dim(node.attr("axis", 0))
-    cells = indices.known() if x.key is not None or updates.key is not None else None
-    if cells is None:
-        if indices.key is None and x.key is None and updates.key is None:
-            return Value(x.shape)
-        if not by_element or indices.with_length(axis, 0) != x.with_length(axis, 0) or updates.shape != indices.shape:
-            return data_driven(node.inputs, x.shape)
-        written = [
-            each.doubted([axis], _status_without(indices)).mix(axis, x.shape[axis]) for each in (indices, updates)
-        ]
-        return combine([x, *written])
-    if by_element:
-        coordinates: list[Cells] = list(np.indices(cells.shape, sparse=True))
-        coordinates[axis] = _cells(cells, x.shape[axis])
-        return _written(node, coordinates, cells.shape)
-    return _written(node, list(np.moveaxis(_cells(cells, x.shape[: cells.shape[-1]]), -1, 0)), cells.shape[:-1])
-
-
-def _written(node: Node, coordinates: list[Cells], listed: Shape) -> Output:
-    x, updates, count = node[0], node[2], len(coordinates)
-    replaces = node.attr("reduction", "none") == "none"
-    lines = _grid_lines(coordinates, listed)
-    partial = [axis for axis, line in enumerate(lines or ()) if len(set(line.tolist())) < x.shape[axis]]
-    if lines is not None and len(partial) <= 1:  # an assignment to a slice
-        for axis, line in enumerate(lines):
-            updates = _inverse(updates, axis, line, x.shape[axis])
-        for axis in partial if replaces else ():
-            x = _except(x, axis, lines[axis])
-        return Output(x.shape, [updates] if replaces and not partial else [x, updates])
-    flat = np.ravel_multi_index(tuple(np.broadcast_arrays(*coordinates)), x.shape[:count]).ravel().astype(np.int64)
-    written = _inverse(updates.reshape((len(flat), *x.shape[count:])), 0, flat, prod(x.shape[:count]))
-    kept = _except(x.join(0, count), 0, flat).reshape(x.shape) if replaces else x
-    return Output(x.shape, [kept, written.reshape(x.shape)])
-
-
-def _inverse(updates: Value, axis: int, targets: Cells, length: int) -> Value:
-    """Cell i goes to `targets[i]`; several may go to one."""
-    if np.array_equal(targets, np.arange(length)):
-        return updates
-    order = np.argsort(targets, kind="stable")
-    repeat = np.arange(len(targets)) - np.searchsorted(targets[order], targets[order])
-    limits.require((int(repeat.max()) + 1) * length, limits.TABLE, "the number of positions that it writes to")
-    cells = np.full((int(repeat.max()) + 1, length), NO_CELL)
-    cells[repeat, targets[order]] = order
-    return updates.mapped(Take(axis, len(targets), length, cells))
-
-
-def _except(x: Value, axis: int, targets: Cells) -> Value:
-    cells = np.arange(x.shape[axis])
-    cells[targets] = NO_CELL
-    return x.take(axis, cells)
-
-
-@rule("GridSample")
-@rule("GridSample", MICROSOFT)
+@foldable_rule("GridSample ms/GridSample")
 def grid_sample(node: Node) -> Results:
     """Resamples on a fixed grid; dynamic if the grid comes from the data."""
-    x, grid = node[0], node[1]
-    lengths, shape = x.shape[2:], (*x.shape[:2], *grid.shape[1:-1])
-    points = grid.known() if x.key is not None else None
-    if points is None:
-        return data_driven(node.inputs, shape)
-    limits.require(points.size * 4 ** len(lengths), limits.TABLE, "the number of cells that it reads")
-    per_axis = [
-        _sample_taps(node, points[..., -1 - axis].reshape(len(points), -1), length)
-        for axis, length in enumerate(lengths)
-    ]
-    batch = np.arange(len(points))[:, None]
-    cells = []
-    for taps in product(*per_axis):
-        flat = np.ravel_multi_index((batch, *taps), (len(points), *lengths), mode="clip")
-        cells.append(np.where(np.min(taps, axis=0) == NO_CELL, NO_CELL, flat).ravel())
-    flattened = x.moved(1, 0).join(1, x.rank - 1)
-    picked = flattened.mapped(Take(1, flattened.shape[1], len(cells[0]), np.array(cells)))
-    return resampled(picked.split(1, (shape[0], *shape[2:])).moved(0, 1))
-
-
-def _sample_taps(node: Node, points: Array, length: int) -> list[Cells]:
-    aligned, border = node.attr("align_corners", 0), node.attr("padding_mode", "zeros")
-    low, high = (0.0, length - 1.0) if aligned else (-0.5, length - 0.5)
-    position = np.nan_to_num(low + (points.astype(float) + 1) / 2 * (high - low)).clip(-1e9, 1e9)
-    mode = node.attr("mode", "linear")
-    if mode == "nearest":
-        taps = [(np.rint(position), np.ones(position.shape, bool))]
-    else:
-        floor = np.floor(position)
-        offsets = (-1, 0, 1, 2) if "cubic" in mode else (0, 1)
-        taps = [(floor + offset, (position != floor) | (offset == 0)) for offset in offsets]
-    cells = []
-    for cell, weighted in taps:
-        if border == "reflection" and high > low:
-            cell = np.rint(high - np.abs((cell - low) % (2 * (high - low)) - (high - low)))
-        inside = (cell >= 0) & (cell < length) if border == "zeros" else True
-        cells.append(np.where(weighted & inside, cell.clip(0, length - 1).astype(np.int64), NO_CELL))
-    return cells
+    outside, aligned = node.attr("padding_mode", "zeros"), bool(node.attr("align_corners", 0))
+    return ops.grid_sample(node[0], node[1], ops.GridSampling(node.choice("mode", FILTERS, "linear"), outside, aligned))

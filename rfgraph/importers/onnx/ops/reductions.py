@@ -1,140 +1,112 @@
 """Reductions, and the normalisations built on them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from rfgraph.errors import MisfitError
-from rfgraph.graph.outputs import Output, combine, normalised
-from rfgraph.graph.text import dims
-from rfgraph.graph.value import derive
-from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
-from rfgraph.ops.builder import Results
-from rfgraph.ops.windows import across_channels
+from rfgraph import ops
+from rfgraph.importers.onnx.node import Node, entry, foldable_entry, foldable_rule, rule
+from rfgraph.ops import Results
 
-_FOLDS: dict[str, Callable[..., Any]] = {
-    "ReduceProd": np.prod,
-    "ReduceSum": np.sum,
-    "ReduceMax": np.max,
-    "ReduceMin": np.min,
-}
+REDUCES = "Reduces; global over a whole spatial axis."
+NORMALISES = "Normalises; global over a whole spatial axis."
+STATISTICS = "Pointwise, and global through its statistics."
 
 
-@rule("""
-    ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare
-""")
-@rule("QLinearReduceMean ReduceSumInteger", MICROSOFT)
-def reduce(node: Node) -> Results:
-    """Reduces; global over a whole spatial axis."""
-    x, keep = node[0], bool(node.attr("keepdims", 1))
-    axes = node.attr("axes", None) or (node.ints(1) if node.site.op != "QLinearReduceMean" else [])
-    axes = tuple(axes or (() if node.attr("noop_with_empty_axes", 0) else range(x.rank)))
-    reduced, fold = x.reduce(axes, keep), _FOLDS.get(node.site.op)
-    if fold is not None and x.key is None:
-        reduced.constant = derive(lambda array: fold(array, axes, keepdims=keep), reduced.shape, [x])
-    return reduced
+def _reduce(fold: Callable[..., Any] | None, node: Node) -> Results:
+    axes = node.stated("axes") or node.ints(1) or (() if node.attr("noop_with_empty_axes", 0) else range(node[0].rank))
+    return ops.reduce(node[0], axes, _keeps(node), fold)
 
 
-@rule("ArgMax ArgMin")
-def arg_extreme(node: Node) -> Results:
-    """Reduces; global over a whole spatial axis."""
-    return node[0].reduce([node.attr("axis", 0)], bool(node.attr("keepdims", 1)))
+def _keeps(node: Node) -> bool:
+    return bool(node.attr("keepdims", 1))
 
 
-@rule("Det")
-def determinant(node: Node) -> Results:
-    """Reduces; global over a whole spatial axis."""
-    return node[0].reduce((-2, -1), keep=False)
+def _softmax_axes(node: Node, opset: int, default: int) -> range:
+    """Before opset 13 it took the axis and all later ones together."""
+    axis = node[0].dim(node.attr("axis", default))
+    return range(axis, node[0].rank if opset < 13 else axis + 1)
+
+
+def _usual_softmax_axes(node: Node) -> range:
+    return _softmax_axes(node, node.opset, 1 if node.opset < 13 and node[0].rank > 1 else -1)
+
+
+_FOLDS: dict[str, Callable[..., Any] | None] = {
+    "ReduceProd": np.prod, "ReduceSum": np.sum, "ReduceMax": np.max, "ReduceMin": np.min,
+    "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceSumSquare ms/ReduceSumInteger": None,
+}  # fmt: skip
+for names, fold in _FOLDS.items():
+    foldable_entry(names, REDUCES, partial(_reduce, fold))
+entry("ms/QLinearReduceMean", REDUCES, lambda node: node[0].reduce(node.attr("axes"), _keeps(node)))
+foldable_entry("ArgMax ArgMin", REDUCES, lambda node: node[0].reduce([node.attr("axis", 0)], _keeps(node)))
+foldable_entry("Det", REDUCES, lambda node: node[0].reduce((-2, -1), keep=False))
+foldable_entry("Softmax", NORMALISES, lambda node: ops.softmax(node[0], _usual_softmax_axes(node)))
+foldable_entry("LogSoftmax Hardmax", NORMALISES, lambda node: ops.normalise(node[0], _usual_softmax_axes(node)))
+entry("ms/QLinearSoftmax", NORMALISES, lambda node: ops.normalise(node[0], _softmax_axes(node, node.attr("opset"), -1)))
+foldable_entry(
+    "LpNormalization ml/Normalizer", NORMALISES, lambda node: ops.normalise(node[0], [node.attr("axis", -1)])
+)
+entry("InstanceNormalization", STATISTICS, lambda node: ops.instance_norm(node[0], 1, node.given(1, 2)))
+entry("GroupNormalization", STATISTICS, lambda node: _group_norm(node, node.attr("num_groups"), 1))
+entry(
+    "ms/GroupNorm",
+    STATISTICS,
+    lambda node: _group_norm(node, node.attr("groups"), -1 if node.attr("channels_last", 1) else 1),
+)
+entry("LRN", "Mixes neighbouring channels.", lambda node: ops.across_channels(node[0], node.attr("size")))
+
+
+def _group_norm(node: Node, groups: int, channel_axis: int) -> Results:
+    return ops.group_norm(node[0], groups if node.knows_channels else 1, channel_axis, node.given(1, 2))
 
 
 @rule("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")
 def loss(node: Node) -> Results:
     """Reduces; global over a whole spatial axis."""
-    parts = [node[0].reduce([1], keep=False), node[1]]
-    each = combine(parts if node.attr("reduction", "mean") == "none" else [part.everywhere(()) for part in parts])
-    return [each, normalised(node[0], [1])]
+    parts = [node[0].doubted([1], ops.Status.BOUND).reduce([1], keep=False), node[1]]
+    each = ops.combine(parts if node.attr("reduction", "mean") == "none" else [part.everywhere(()) for part in parts])
+    return [each, ops.normalise(node[0], [1])]
 
 
-@rule("Softmax LogSoftmax Hardmax")
-@rule("QLinearSoftmax", MICROSOFT)
-def softmax(node: Node) -> Results:
-    """Normalises; global over a whole spatial axis."""
-    x = node[0]
-    if node.attr("opset", node.opset) < 13:
-        axes = list(range(x.dim(node.attr("axis", 1 if x.rank > 1 else 0)), x.rank))
-    else:
-        axes = [x.dim(node.attr("axis", -1))]
-    return normalised(x, axes)
-
-
-@rule("LpNormalization")
-@rule("Normalizer", "ai.onnx.ml")
-def lp_norm(node: Node) -> Results:
-    """Normalises; global over a whole spatial axis."""
-    return normalised(node[0], [node.attr("axis", -1)])
-
-
-@rule("LayerNormalization RMSNormalization SimplifiedLayerNormalization")
+@foldable_rule("LayerNormalization RMSNormalization SimplifiedLayerNormalization")
 def layer_norm(node: Node) -> Results:
     """Normalises; global over a whole spatial axis."""
     x = node[0]
     axes = range(x.dim(node.attr("axis", -1)), x.rank)
-    return [combine([x, x.spread(axes), *node.site.operands[1:]]), x.reduce(axes), x.reduce(axes)]
+    return [ops.normalise(x, axes, node.given(1, 2)), x.reduce(axes), x.reduce(axes)]
 
 
-@rule("SkipLayerNormalization SkipSimplifiedLayerNormalization", MICROSOFT)
+@rule("ms/SkipLayerNormalization ms/SkipSimplifiedLayerNormalization")
 def skip_layer_norm(node: Node) -> Results:
     """Adds, then normalises the last axis."""
     summands = [node[0], node[1].broadcast(node[0].shape)]
-    statistics = [combine([each.reduce([-1]) for each in summands]) for _ in range(2)]
-    return [combine([each.spread([-1]) for each in summands]), *statistics, combine(summands)]
-
-
-@rule("InstanceNormalization")
-def instance_norm(node: Node) -> Results:
-    """Pointwise, and global through its statistics."""
-    return normalised(node[0], range(2, node[0].rank))
+    statistics = [ops.combine([each.reduce([-1]) for each in summands]) for _ in range(2)]
+    return [ops.combine([each.spread([-1]) for each in summands]), *statistics, ops.combine(summands)]
 
 
 @rule("MeanVarianceNormalization")
 def mean_variance_norm(node: Node) -> Results:
     """Pointwise, and global through its statistics."""
     if "across_channels" in node.attributes:  # the experimental form, before opset 9
-        return normalised(node[0], range(1 if node.attr("across_channels") else 2, node[0].rank))
-    return normalised(node[0], node.attr("axes", [0, 2, 3]))
-
-
-@rule("GroupNormalization")
-@rule("GroupNorm", MICROSOFT)
-def group_norm(node: Node) -> Results:
-    """Pointwise, and global through its statistics."""
-    return normalised(node[0], range(1, node[0].rank))
+        return ops.normalise(node[0], range(1 if node.attr("across_channels") else 2, node[0].rank))
+    return ops.normalise(node[0], node.attr("axes", [0, 2, 3]))
 
 
 @rule("BatchNormalization")
 def batch_norm(node: Node) -> Results:
     """Pointwise; in training mode also global."""
-    x, channels = node[0], node[1].shape
-    if x.rank > 1 and len(channels) == 1 and channels[0] != x.shape[1] and not node.scope.builder.assumptions:
-        raise MisfitError(f"it takes {channels[0]} channels, but gets {dims(x.shape)}", channels[0])
-    if not node.attr("training_mode", 0) and not any(node.site.tensors[1:]):
-        return x.then(None, x.shape)
-    others = [dim for dim in range(x.rank) if dim != 1]
-    return [normalised(x, others), *(x.reduce(others, keep=False) for _ in range(4))]
+    x, training = node[0], bool(node.attr("training_mode", 0)) or any(node.site.tensors[1:])
+    if x.rank > 1 and node[1].rank == 1:
+        node.require_channels(x, 1, node[1].size)
+    statistics = [x.reduce(ops.batch_axes(x), keep=False) for _ in node.site.tensors[1:]]
+    return [ops.batch_norm(x, training, 1, node.given(1, 2, 3, 4)), *statistics]
 
 
-@rule("LRN")
-def local_response_norm(node: Node) -> Results:
-    """Mixes neighbouring channels."""
-    return across_channels(node[0], node.attr("size"))
-
-
-@rule("CumSum CumProd LogCumSumExp")
+@foldable_rule("CumSum CumProd LogCumSumExp")
 def cumulate(node: Node) -> Results:
     """Reads all earlier cells along its axis, or all later ones."""
-    x, reverse = node[0], bool(node.attr("reverse", 0))
-    axis = x.dim((node.ints(1, "axis") or [0])[0])
-    if node.attr("exclusive", 0):
-        x = x.pad(axis, -1, 1) if reverse else x.pad(axis, 1, -1)
-    return Output(x.shape, [x, x.prefix(axis, reverse)])
+    axis = (node.ints(1, "axis") or [0])[0]
+    return ops.cumulate(node[0], axis, bool(node.attr("reverse", 0)), bool(node.attr("exclusive", 0)))

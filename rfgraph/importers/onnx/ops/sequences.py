@@ -5,7 +5,7 @@ from rfgraph.graph.constant import UnavailableError
 from rfgraph.graph.outputs import concatenate
 from rfgraph.graph.value import Value
 from rfgraph.importers.onnx.node import Node, rule
-from rfgraph.ops.builder import Results
+from rfgraph.ops import Results
 
 
 def sequence(items: list[Value]) -> Value:

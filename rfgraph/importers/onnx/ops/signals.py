@@ -1,53 +1,46 @@
 """Operators that run along time: recurrent layers and Fourier transforms."""
 
-from rfgraph.errors import MisfitError
-from rfgraph.graph.layers import Geometry
-from rfgraph.graph.outputs import Output
-from rfgraph.graph.text import dims
-from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
-from rfgraph.ops import windows
-from rfgraph.ops.builder import Results
+from functools import partial
+
+from rfgraph import ops
+from rfgraph.importers.onnx.node import Node, entry, rule
+from rfgraph.ops import Results
+
+RECURS = "Reads all earlier steps, all later ones, or both."
+_DIRECTIONS = {direction.name.lower(): direction for direction in ops.Direction}
 
 
-@rule("RNN GRU LSTM")
-@rule("DynamicQuantizeLSTM", MICROSOFT)
-def recurrent(node: Node) -> Results:
-    """Reads all earlier steps, all later ones, or both."""
-    x, batch_first, direction = node[0], node.attr("layout", 0), node.attr("direction", "forward")
-    windows.require_rank(x, 3)
-    features = node[1].shape[1 if node.proto.domain == MICROSOFT else 2]
-    if x.shape[2] != features and not node.scope.builder.assumptions:
-        raise MisfitError(f"it takes {features} features a step, but gets {dims(x.shape)}", features)
-    hidden = node.attr("hidden_size", None) or node[2].shape[2]
-    time, directions = (1, 2) if batch_first else (0, 1)
-    steps = x.mix(2, hidden).unsqueeze([directions])
-    reverses = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
-    shape = steps.with_length(directions, len(reverses))
-    sequence = Output(
-        shape, [part.broadcast(shape) for part in (steps, *(steps.prefix(time, back) for back in reverses))]
-    )
-    last = steps.broadcast(shape).reduce([time], keep=False)
-    return [sequence, last, last]
+def _recurrent(features_axis: int, node: Node) -> Results:
+    """`features_axis` is where the weights hold the number of input features."""
+    x, direction = node[0], node.choice("direction", _DIRECTIONS, "forward")
+    ops.require_rank(x, 3)
+    node.require_channels(x, 2, node[1].shape[features_axis])
+    time, passes = (1, 2) if node.attr("layout", 0) else (0, 1)
+    x = x.unsqueeze([passes]).tile(passes, len(direction.value))
+    hidden = node.attr("hidden_size", None) or node[2].shape[features_axis]
+    sequence, last = ops.recurrent([x], time, hidden, direction, states=node.site.operands[1:])
+    return [sequence, *[ops.rearranged(last, lambda part: part.squeeze([time]))] * 2]
+
+
+entry("RNN GRU LSTM", RECURS, partial(_recurrent, 2), complete=True)
+entry("ms/DynamicQuantizeLSTM", RECURS, partial(_recurrent, 1), complete=True)
 
 
 @rule("STFT")
 def short_time_fourier(node: Node) -> Results:
     """Window."""
-    signal, window = node[0], node.optional(2)
-    signal = signal.unsqueeze([2]) if signal.rank == 2 else signal
-    windows.require_rank(signal, 3)
-    frame = (node.ints(3) or [signal.shape[1] if window is None else window.shape[0]])[0]
-    bins = frame // 2 + 1 if node.attr("onesided", 1) else frame
-    spectra = signal.mix(2, 2).unsqueeze([2]).mix(2, bins)
-    return windows.slide(spectra, Geometry((frame,), (node.ints(1)[0],), ((0, 0),), (1,)), "Conv", first=1)
+    signal = node[0].unsqueeze([2]) if node[0].rank == 2 else node[0]
+    frame = node.ints(3) or [window.shape[0] for window in node.given(2)] or [signal.shape[1]]
+    return ops.stft(signal, frame[0], node.ints(1)[0], bool(node.attr("onesided", 1)))
 
 
 @rule("DFT")
 def fourier(node: Node) -> Results:
     """Mixes its axis; global if that is a whole spatial axis."""
-    x = node[0]
+    x, onesided = node[0], node.attr("onesided", 0)
     axis = x.dim((node.ints(2, "axis") or [1 if node.opset < 20 else -2])[0])
-    onesided, to_real = node.attr("onesided", 0), node.attr("onesided", 0) and node.attr("inverse", 0)
-    length = (node.ints(1) or [2 * (x.shape[axis] - 1) if to_real else x.shape[axis]])[0]
-    used = x.slice(axis, range(min(x.shape[axis], length // 2 + 1 if to_real else length)))
-    return used.mix(axis, length // 2 + 1 if onesided and not to_real else length).mix(-1, 1 if to_real else 2)
+    if onesided and node.attr("inverse", 0):  # from half a spectrum to a real signal
+        length = (node.ints(1) or [2 * (x.shape[axis] - 1)])[0]
+        return ops.fourier(x, axis, length // 2 + 1, length).mix(-1, 1)
+    length = (node.ints(1) or [x.shape[axis]])[0]
+    return ops.fourier(x, axis, length, length // 2 + 1 if onesided else length).mix(-1, 2)

@@ -1,183 +1,187 @@
-"""Convolutions and pools, plain, transposed and quantised."""
+"""Convolutions, pools and resizes."""
 
 from collections.abc import Sequence
-from math import prod
+from fractions import Fraction
+from functools import partial
 
+from rfgraph import ops
 from rfgraph.errors import MisfitError, RFGraphError
-from rfgraph.graph.layers import Geometry
-from rfgraph.graph.outputs import Output
-from rfgraph.graph.steps import Fold
 from rfgraph.graph.text import dims
-from rfgraph.graph.value import Value
-from rfgraph.importers.onnx.node import MICROSOFT, Node, rule
-from rfgraph.ops import windows
-from rfgraph.ops.builder import Results
+from rfgraph.importers.onnx.node import Node, entry, rule
+from rfgraph.ops import Coordinates, Filter, Kernel, Nearest, Output, Padding, Results, Value, resizing
 
-NCHWC = "com.microsoft.nchwc"
+WINDOW = "Window."
+RESAMPLES = "Resamples: nearest, linear or cubic, in every coordinate mode, with or without antialiasing."
+FILTERS = {
+    "nearest": Filter.NEAREST, "linear": Filter.LINEAR, "bilinear": Filter.LINEAR,
+    "cubic": Filter.CUBIC, "bicubic": Filter.CUBIC,
+}  # fmt: skip
+_COORDINATES = {
+    "half_pixel": Coordinates.HALF_PIXEL, "pytorch_half_pixel": Coordinates.HALF_PIXEL_OR_FIRST,
+    "half_pixel_symmetric": Coordinates.HALF_PIXEL_SYMMETRIC, "tf_half_pixel_for_nn": Coordinates.HALF_PIXEL_UNSHIFTED,
+    "asymmetric": Coordinates.ASYMMETRIC, "align_corners": Coordinates.ALIGN_CORNERS,
+    "tf_crop_and_resize": Coordinates.ALIGN_CORNERS,
+}  # fmt: skip
+_NEAREST = {each.name.lower(): each for each in Nearest if each is not Nearest.OUTWARD}
 
 
-def _geometry(node: Node, kernel: Sequence[int]) -> Geometry:
-    """As the attributes state it, before `auto_pad`."""
-    rank = len(kernel)
-    pads = node.attr("pads", None) or [0] * 2 * rank
+def _kernel(node: Node, size: Sequence[int]) -> Kernel:
+    rank = len(size)
+    pads = node.stated("pads") or [0] * 2 * rank
     if len(pads) != 2 * rank or min(pads, default=0) < 0:
         raise RFGraphError(f"its pads are {pads}, but should be {2 * rank} numbers of at least 0")
-    stride, dilation = (tuple(node.attr(name, None) or (1,) * rank) for name in ("strides", "dilations"))
-    return Geometry(tuple(kernel), stride, tuple(zip(pads, pads[rank:])), dilation)
+    paddings: dict[str, Padding | int | list[tuple[int, int]]] = {
+        "NOTSET": list(zip(pads, pads[rank:])), "VALID": 0, "SAME_UPPER": Padding.SAME, "SAME_LOWER": Padding.SAME_LOWER
+    }  # fmt: skip
+    padding = node.choice("auto_pad", paddings, "NOTSET")
+    rounding = ops.round_up_within if node.attr("ceil_mode", 0) else ops.round_down
+    return Kernel(size, node.stated("strides") or 1, padding, node.stated("dilations") or 1, rounding)
 
 
-def _auto_pad(node: Node) -> str:
-    mode: str = node.attr("auto_pad", "") or "NOTSET"
-    if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
-        raise RFGraphError(f"its auto_pad '{mode}' is not one that ONNX defines")
-    return mode
+def _channel_axis(node: Node) -> int:
+    return -1 if node.attr("channels_last", 0) else 1
 
 
-def _halves(total: int, mode: str) -> tuple[int, int]:
-    small = max(total, 0) // 2
-    return (small, max(total, 0) - small) if mode == "SAME_UPPER" else (max(total, 0) - small, small)
+def _convolve(node: Node, x: Value, weights: Value, channel_axis: int = 1) -> Output:
+    """`weights` is [outputs, inputs of a group, *taps]."""
+    groups, size, stated = node.attr("group", 1), weights.shape[2:], tuple(node.attr("kernel_shape", ()))
+    ops.require_rank(x, weights.rank)
+    if stated and stated != size:
+        raise RFGraphError(f"its kernel_shape is {dims(stated)}, but its weights are {dims(weights.shape)}")
+    node.require_channels(x, channel_axis, weights.shape[1] * groups)
+    mask = ops.kernel_mask(weights, range(2, weights.rank))
+    return ops.convolve(x, _kernel(node, size), weights.shape[0], groups, channel_axis, mask=mask)
 
 
-def _slide(node: Node, x: Value, kernel: Sequence[int], kind: str) -> Output:
-    geometry, mode = _geometry(node, kernel), _auto_pad(node)
-    rounding = windows.round_up_within if node.attr("ceil_mode", 0) else windows.round_down
-    if mode == "VALID":
-        geometry = geometry._replace(pads=((0, 0),) * len(kernel))
-    elif mode != "NOTSET":
-        sides = zip(x.shape[2:], windows.extents(geometry), geometry.stride)
-        pads = tuple(
-            _halves((length - 1) // stride * stride + extent - length, mode) for length, extent, stride in sides
-        )
-        geometry, rounding = geometry._replace(pads=pads), windows.round_down
-    return windows.slide(x, geometry, kind, rounding)
-
-
-def _channels_last(node: Node) -> bool:
-    return node.site.op.startswith("Nhwc") or bool(node.attr("channels_last", 0))
-
-
-def _channels_first(node: Node, x: Value, rank: int) -> Value:
-    windows.require_rank(x, rank)
-    return x.moved(-1, 1) if _channels_last(node) else x
-
-
-def _own_layout(node: Node, output: Output) -> Output:
-    if _channels_last(node):
-        output.parts = [output.parts[0].moved(1, -1)]
-        output.shape = output.parts[0].shape
+def _plus_residual(node: Node, output: Output) -> Output:
+    output.parts = [*output.parts, *(each.broadcast(output.parts[0].shape) for each in node.given(3))]
     return output
 
 
-def _require_channels(node: Node, x: Value, wanted: int) -> None:
-    # An assumed operator may change the channel count unseen, and blocked layouts round it up.
-    if x.shape[1] != wanted and not (node.scope.builder.assumptions or node.proto.domain == NCHWC):
-        raise MisfitError(f"it takes {wanted} channels, but gets {dims(x.shape)}", wanted)
+def _channels_last_convolution(node: Node) -> Results:
+    x, weights, stated = node[0], node[1], tuple(node.attr("kernel_shape", ()))
+    if weights.shape[1] * node.attr("group", 1) != x.shape[-1] or (stated and stated != weights.shape[2:]):
+        weights = weights.moved(-1, 1)  # the weights have their channels last too
+    return _plus_residual(node, _convolve(node, x, weights, -1))
 
 
-@rule("Conv ConvInteger QLinearConv")
-@rule("FusedConv NhwcConv NhwcFusedConv QLinearConv", MICROSOFT)
-@rule("Conv", NCHWC)
-def convolution(node: Node) -> Results:
-    """Window."""
-    op, groups = node.site.op, node.attr("group", 1)
-    weight = node[3 if op == "QLinearConv" else 1].shape
-    x = _channels_first(node, node[0], len(weight))
-    kernel = node.attr("kernel_shape", None)
-    if op.startswith("Nhwc") and (weight[1] * groups != x.shape[1] or (kernel and tuple(kernel) != weight[2:])):
-        weight = (weight[0], weight[-1], *weight[1:-1])
-    if kernel and tuple(kernel) != weight[2:]:
-        windows.extents(_geometry(node, kernel))
-        raise RFGraphError(f"its kernel_shape is {dims(kernel)}, but its weights are {dims(weight)}")
-    _require_channels(node, x, weight[1] * groups)
-    if node.proto.domain == NCHWC and groups > 1 and x.shape[1] < weight[1] * groups:
-        x = x.pad(1, 0, weight[1] * groups - x.shape[1])
-    output = _own_layout(node, _slide(node, windows.mix_channels(x, 1, weight[0], groups), weight[2:], "Conv"))
-    added = node.optional(3) if "Fused" in op or node.proto.domain == NCHWC else None
-    if added is not None:
-        output.parts = [*output.parts, added.broadcast(output.parts[0].shape)]
-    return output
+def _blocked_convolution(node: Node) -> Results:
+    """ONNX Runtime's blocked layout rounds the number of channels up."""
+    wanted = node[1].shape[1] * node.attr("group", 1)
+    x = node[0].pad(1, 0, wanted - node[0].shape[1]) if node.attr("group", 1) > 1 else node[0].mix(1, wanted)
+    return _plus_residual(node, _convolve(node, x, node[1]))
 
 
-@rule("MaxPool AveragePool LpPool")
-@rule("NhwcMaxPool QLinearAveragePool", MICROSOFT)
-@rule("MaxPool AveragePool", NCHWC)
-def pool(node: Node) -> Results:
-    """Window."""
-    kernel = node.attr("kernel_shape")
-    x = _channels_first(node, node[0], len(kernel) + 2)
-    return [_own_layout(node, _slide(node, x, kernel, "Pool")) for _ in node.site.tensors]
+def _pool(node: Node, channel_axis: int = 1) -> Results:
+    return [ops.pool(node[0], _kernel(node, node.attr("kernel_shape")), channel_axis) for _ in node.site.tensors]
 
 
-@rule("GlobalAveragePool GlobalMaxPool GlobalLpPool")
-@rule("QLinearGlobalAveragePool", MICROSOFT)
-@rule("GlobalAveragePool GlobalMaxPool", NCHWC)
-def global_pool(node: Node) -> Results:
-    """Global."""
-    pooled = node[0].reduce(range(1, node[0].rank - 1) if _channels_last(node) else range(2, node[0].rank))
-    return Output(pooled.shape, [pooled], "Pool")
+entry("Conv ConvInteger", WINDOW, lambda node: _convolve(node, node[0], node[1]))
+entry("QLinearConv ms/QLinearConv", WINDOW, lambda node: _convolve(node, node[0], node[3], _channel_axis(node)))
+entry("ms/FusedConv", WINDOW, lambda node: _plus_residual(node, _convolve(node, node[0], node[1])))
+entry("ms/NhwcConv ms/NhwcFusedConv", WINDOW, _channels_last_convolution)
+entry("nchwc/Conv", WINDOW, _blocked_convolution)
+entry("MaxPool AveragePool LpPool nchwc/MaxPool nchwc/AveragePool", WINDOW, _pool)
+entry("ms/QLinearAveragePool", WINDOW, lambda node: _pool(node, _channel_axis(node)))
+entry("ms/NhwcMaxPool", WINDOW, partial(_pool, channel_axis=-1))
+entry(
+    """GlobalAveragePool GlobalMaxPool GlobalLpPool
+    ms/QLinearGlobalAveragePool nchwc/GlobalAveragePool nchwc/GlobalMaxPool""",
+    "Global.",
+    lambda node: ops.global_pool(node[0], _channel_axis(node)),
+)
+entry(
+    "Col2Im",
+    "Transposed window over blocks.",
+    lambda node: ops.fold(node[0], _kernel(node, node.ints(2)), node.ints(1)),
+)
 
 
 @rule("ConvTranspose")
 def transposed_convolution(node: Node) -> Results:
     """Transposed window."""
-    x, weight, groups = node[0], node[1].shape, node.attr("group", 1)
-    windows.require_rank(x, len(weight))
-    _require_channels(node, x, weight[0])
-    geometry, mode, rank = _geometry(node, weight[2:]), _auto_pad(node), x.rank - 2
-    unpadded = geometry._replace(pads=((0, 0),) * rank)
-    extra = node.attr("output_padding", None) or [0] * rank
-    full = [
-        length + more for length, more in zip(windows.transposed_lengths(x.shape[2:], unpadded), extra, strict=True)
-    ]
-    sizes = node.attr("output_shape", [])[-rank:]
-    if not sizes and mode.startswith("SAME"):
-        sizes = [min(length * stride, most) for length, stride, most in zip(x.shape[2:], geometry.stride, full)]
-    if sizes:
-        geometry = geometry._replace(pads=tuple(_halves(most - size, mode) for most, size in zip(full, sizes)))
-    else:
-        geometry = unpadded if mode == "VALID" else geometry
-        sizes = [most - sum(pads) for most, pads in zip(full, geometry.pads)]
-    return windows.scatter(windows.mix_channels(x, 1, weight[1] * groups, groups), geometry, sizes)
+    x, weights, groups = node[0], node[1], node.attr("group", 1)
+    ops.require_rank(x, weights.rank)
+    node.require_channels(x, 1, weights.shape[0])
+    kernel, sizes = _kernel(node, weights.shape[2:]), node.attr("output_shape", [])[2 - x.rank :]
+    if sizes and kernel.padding is not Padding.SAME:
+        kernel = kernel._replace(padding=Padding.SAME_LOWER)
+    extra, mask = node.attr("output_padding", ()), ops.kernel_mask(weights, range(2, weights.rank))
+    return ops.convolve_transposed(x, kernel, weights.shape[1] * groups, groups, extra=extra, sizes=sizes, mask=mask)
 
 
 @rule("MaxUnpool")
 def unpool(node: Node) -> Results:
-    """Transposed window over the values and the indices."""
-    geometry = _geometry(node, node.attr("kernel_shape"))
-    windows.require_rank(node[0], len(geometry.kernel) + 2)
-    usual = windows.transposed_lengths(node[0].shape[2:], geometry)
-    sizes = node.ints(2)[2:] or usual
-    operands = (node[0], node[1].broadcast(node[0].shape))
-    parts = [windows.scatter(operand, geometry, sizes).parts[0] for operand in operands]
-    return Output(parts[0].shape, parts, "Resample", geometry)
+    """Transposed window of the pool that chose the indices; dynamic if no pool did."""
+    x, indices, own = node[0], node[1], _kernel(node, node.attr("kernel_shape"))
+    sizes = tuple(node.ints(2)[2:] or ops.unpooled_sizes(x, own))
+    shape, pool = (*x.shape[:2], *sizes), node.pool_behind(indices)
+    if indices.key is None:
+        empty = node.constant(0).broadcast(shape).reshape([-1])
+        written = ops.scatter_elements(empty, indices.reshape([-1]), x.reshape([-1]), 0)
+        return node.step(written).reshape(shape)
+    # The indices count cells of the pool's input, so they keep their meaning only on a map of that size.
+    if pool is None or pool.geometry is None or pool.shape != x.shape:
+        return ops.data_driven(node.inputs, shape)
+    if tuple(window.length for window in pool.windows) != sizes and pool.geometry != own.over(sizes):
+        return ops.data_driven(node.inputs, shape)
+    return ops.unpool(x, indices, Kernel(*pool.geometry), sizes)
 
 
-@rule("Col2Im")
-def fold(node: Node) -> Results:
-    """Transposed window over blocks."""
-    x, image, geometry = node[0], node.ints(1), _geometry(node, node.ints(2))
-    rank, kernel = len(image), geometry.kernel
-    sides = zip(image, windows.extents(geometry), geometry.stride, geometry.pads, strict=True)
-    blocks = tuple(windows.round_down(*side) for side in sides)
-    x = x.split(2, blocks).split(1, (x.shape[1] // prod(kernel), *kernel))
-    x = x.transpose([0, 1, *(dim for axis in range(rank) for dim in (2 + rank + axis, 2 + axis))])
-    for axis, (size, taps, stride, pads, dilation) in enumerate(zip(image, *geometry), 2):
-        x = x.join(axis, 2)
-        x = x.mapped(Fold(axis, x.shape[axis], size, taps, stride, pads[0], dilation))
-    return Output(x.shape, [x], "Resample", geometry)
+@rule("DeformConv")
+def deformable_convolution(node: Node) -> Results:
+    """Dynamic."""
+    output = ops.data_driven(node.inputs, (node[0].shape[0], node[1].shape[0], *node[2].shape[2:]))
+    output.kind = "Conv"
+    return output
 
 
-@rule("CausalConvWithState", complete=True)
+@rule("CausalConvWithState")
 def causal_convolution(node: Node) -> Results:
     """Window."""
-    x, state, kernel, dilation = node[0], node.optional(3), node[1].shape[-1], node.attr("dilation", 1)
-    windows.require_rank(x, 3)
-    history, length = (kernel - 1) * dilation, x.shape[2]
-    padded = [x.pad(2, history, 0)] + ([state.pad(2, 0, length)] if state is not None and history else [])
-    parts = [windows.slide(each, Geometry((kernel,), (1,), ((0, 0),), (dilation,)), "Conv").parts[0] for each in padded]
-    parts += [weight.everywhere(x.shape) for weight in node.inputs[1:3] if weight is not None]
-    kept = [each.slice(2, range(length, length + history)) for each in padded]
-    return [
-        Output(x.shape, parts, "Conv", Geometry((kernel,), (1,), ((history, 0),), (dilation,))),
-        Output(kept[0].shape, kept),
-    ]
+    return ops.convolve_with_state(node[0], node.optional(3), node[1].shape[-1], node.attr("dilation", 1))
+
+
+def _upsample(node: Node) -> Results:
+    """Also Resize before opset 11."""
+    scales = node.numbers(1, "scales") or [1, 1, node.attr("height_scale"), node.attr("width_scale")]
+    sampling = ops.Sampling(
+        node.choice("mode", FILTERS, "nearest"),
+        node.choice("coordinate_transformation_mode", _COORDINATES, "asymmetric"),
+        Nearest.OUTWARD,
+    )
+    return ops.resize(node[0], ops.by_scales(node[0], _resized_axes(node, scales), scales), sampling)
+
+
+def _resize(node: Node) -> Results:
+    x, scales = node[0], node.numbers(2)
+    if scales:
+        targets = ops.by_scales(x, _resized_axes(node, scales), scales)
+    else:
+        targets = ops.to_sizes(x, _resized_axes(node, node.ints(3)), node.ints(3))
+        policies = {"stretch": None, "not_larger": min, "not_smaller": max}
+        if choose := node.choice("keep_aspect_ratio_policy", policies, "stretch"):
+            targets = resizing.at_ratio(x, targets, choose(target.ratio for target in targets))
+    if node.stated("coordinate_transformation_mode") == "tf_crop_and_resize":
+        roi = [*map(resizing.meant, node.numbers(1) or ())] or [Fraction(side) for side in (0, 1) for _ in targets]
+        targets = [each._replace(crop=(roi[at], roi[len(targets) + at])) for at, each in enumerate(targets)]
+    shape = node.choice("mode", FILTERS, "nearest")
+    sampling = ops.Sampling(
+        Filter.LINEAR if shape is Filter.CUBIC and node.stated("cubic_coeff_a") == 0 else shape,  # no outer lobes
+        node.choice("coordinate_transformation_mode", _COORDINATES, "half_pixel"),
+        node.choice("nearest_mode", _NEAREST, "round_prefer_floor"),
+        antialias=bool(node.attr("antialias", 0)),
+        repeats_edge=shape is Filter.NEAREST or not node.attr("exclude_outside", 0),
+    )
+    return ops.resize(x, targets, sampling)
+
+
+def _resized_axes(node: Node, numbers: Sequence[float]) -> Sequence[int]:
+    axes: Sequence[int] = node.stated("axes") or range(node[0].rank)
+    if len(numbers) != len(axes):
+        raise MisfitError(f"it has {len(numbers)} scales or sizes for a tensor of shape {dims(node[0].shape)}")
+    return axes
+
+
+entry("Upsample nchwc/Upsample", RESAMPLES, _upsample)
+entry("Resize", RESAMPLES, lambda node: _upsample(node) if node.opset < 11 else _resize(node))
