@@ -104,7 +104,7 @@ def _through_arithmetic(origin: Arithmetic, depth: int) -> Array:
 
 def _mask_among(factors: Sequence[Value]) -> Array:
     """The factor of zeros and ones. It is no larger than the weights, and of two alike is usually the second."""
-    by_size = sorted(factors[::-1], key=lambda factor: factor.size)
+    by_size = sorted(factors, key=lambda factor: (factor.size, factor is factors[0]))
     largest = by_size[-1].size
     for factor in by_size if by_size[0].size == largest else by_size[:-1]:
         is_gain = factor.size == 1 or (factor.rank > 1 and factor.size == factor.shape[0])  # one for each filter

@@ -23,7 +23,7 @@ def _by_row(node: Node, *positions: int) -> list[Value]:
     return [each.unsqueeze([1]) if each.rank == 1 else each for each in node.given(*positions) if each.size > 1]
 
 
-entry("MatMul", CONTRACTS, lambda node: masked_attention(node) or _product(node, node[0], node[1], []))
+entry("MatMul", CONTRACTS, lambda node: masked_attention(node) or _product(node, node[0], node[1], []), complete=True)
 entry(
     "ms/FusedMatMul ms/MatMulInteger16 ms/MatMulIntegerToFloat ms/TransposeMatMul",
     CONTRACTS,
