@@ -18,6 +18,7 @@ class MisfitError(RFGraphError):
 
     def __init__(self, message: str, channels: int | None = None, rank: int | None = None) -> None:
         super().__init__(message)
+        self.shapes: list[tuple[int, ...]] = []  # of the layer's operands that depend on an input
         self.channels = channels  # the length that the layer wanted, where it has one
         self.rank = rank  # and the number of dimensions
 

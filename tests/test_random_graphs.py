@@ -13,8 +13,7 @@ import rfgraph
 def test_the_analysis_equals_the_measurement(seed):
     """The later seeds have maps of one cell, or resize with aligned corners."""
     result = check(seed)
-    refuted = tuple(verdict.claim for verdict in result.verdicts if verdict.holds is False)
-    assert [text for text in result.differences if not text.startswith(refuted)] == []
+    assert result.differences == []
     assert result.regions > 0
 
 

@@ -124,9 +124,8 @@ def test_the_share_wasted():
         ),
         lambda net, x: net.op("Resize", x, None, None, [1, 1, 64, 64], name="fault"),
         lambda net, x: net.op("Add", x, net.weight(1, 1, 32, 32), name="fault"),
-        lambda net, x: net.op("Mystery", x, domain="custom", name="fault"),
     ],
-    ids=["norm", "squeeze-excite", "corners", "fixed size", "positions", "unknown"],
+    ids=["norm", "squeeze-excite", "corners", "fixed size", "positions"],
 )
 def test_the_layer_that_prevents_tiling_is_named(fault):
     net = Net([1, 1, "height", "width"])

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from rfgraph.graph.layers import facts_of
 from rfgraph.graph.shapes import InputShapes, ShapeLike
 from rfgraph.ops.assume import Assumption
+from rfgraph.ops.own_rules import RulesLike
 from rfgraph.render import answers  # noqa: F401  (makes answers printable)
 from rfgraph.render import tiling as _tiling_text  # noqa: F401
 from rfgraph.render.formats import format_for, render
@@ -21,8 +22,9 @@ from rfgraph.report.core import Analysis
 from rfgraph.report.document import document
 from rfgraph.report.explain import Explanation, explain
 from rfgraph.report.findings import Finding, findings
+from rfgraph.report.plan import Tiling
 from rfgraph.report.regions import Affected, Index, Region, affected, region
-from rfgraph.report.tiling import Tiling, tiling
+from rfgraph.report.tiling import tiling
 
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
@@ -38,6 +40,7 @@ def analyze(
     size: ShapeLike | None = None,
     phase: str = "test",
     assume: Mapping[str, Assumption] | None = None,
+    rules: RulesLike | None = None,
     axes: Sequence[int] | None = None,
     time_axis: int | None = None,
 ) -> Report:
@@ -48,10 +51,20 @@ def analyze(
     source: measure from this layer, which becomes the only input. `target`: stop at this layer.
     phase: which layers of a Caffe net to use, "test" or "train".
     assume: by operator or layer name, "pointwise", "global" or (kernel, stride, pad), in place of a rule.
+    rules: rules of your own for operators, as docs/rules.md describes.
     axes: the first input's spatial dimensions, in place of those inferred. `time_axis`: the one that is time.
     """
     found = analyse(
-        model, input_shape, source, target=target, size=size, phase=phase, assume=assume, axes=axes, time_axis=time_axis
+        model,
+        input_shape,
+        source,
+        target=target,
+        size=size,
+        phase=phase,
+        assume=assume,
+        rules=rules,
+        axes=axes,
+        time_axis=time_axis,
     )
     return Report(*(getattr(found, each.name) for each in fields(found)))
 

@@ -3,33 +3,69 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
+
 from rfgraph.engine import merge
-from rfgraph.engine.reach import Reach, Reaches
+from rfgraph.engine.reach import Reaches, Table
 from rfgraph.engine.rules import Effects, carry
 from rfgraph.engine.trace import Cut
-from rfgraph.graph.layers import Layer
-from rfgraph.graph.steps import Status
+from rfgraph.graph.layers import Layer, Link
+from rfgraph.graph.steps import NO_CELL, AxisMap, Status, Step
 
 
 def real_reaches(
-    layers: Mapping[str, Layer], root: Layer, axes: Sequence[int], cuts: set[Cut]
+    layers: Mapping[str, Layer], root: Layer, seeds: Reaches, cuts: set[Cut], count_laps: bool = False
 ) -> Iterator[tuple[str, Reaches]]:
-    """Each tensor's reaches in turn, holding only those still to be read. `cuts` are the global links."""
+    """Each tensor's reaches in turn, holding only those still to be read. `cuts` are the global links.
+
+    With `count_laps` a cell that is moved from one end of a map to the other goes up or down by 1. A roll and its
+    reverse then cancel, unless something between them has mixed the moved cells with the rest.
+    """
     readers = Counter(link.source for layer in layers.values() for link in layer.links)
-    held = {root.key: {axis: Reach.bordered(axis, (root.shape or ())[axis]) for axis in axes}}
-    yield root.key, held[root.key]
+    held = {root.key: seeds}
+    yield root.key, seeds
     for layer in layers.values():
         arrivals = []
         for number, link in enumerate(layer.links):
             if link.source in held and layer.status < Status.DYNAMIC:
                 kept = {axis: r for axis, r in held[link.source].items() if (layer.key, number, axis) not in cuts}
-                arrivals.append((link.piece, carry(kept, link.steps, defaultdict(Effects), bordered=True)))
+                arrived = _with_laps(kept, layer, link) if count_laps else _carried(kept, link.steps)
+                arrivals.append((link.piece, arrived))
             readers[link.source] -= 1
             if not readers[link.source]:
                 held.pop(link.source, None)
         if arrivals:
-            held[layer.key] = _meet(layer, arrivals, axes)
+            held[layer.key] = _meet(layer, arrivals, list(seeds))
             yield layer.key, held[layer.key]
+
+
+def _carried(reaches: Reaches, steps: tuple[Step, ...]) -> Reaches:
+    return carry(reaches, steps, defaultdict(Effects), bordered=True)
+
+
+def _with_laps(reaches: Reaches, layer: Layer, link: Link) -> Reaches:
+    for step in link.steps:
+        reaches = _carried(reaches, (step,))
+        if isinstance(step, AxisMap) and step.wraps:
+            outputs = np.arange(step.size, dtype=np.int64)
+            real = step.real_taps(outputs)
+            laps = np.where(real == NO_CELL, 0, np.rint((real - step.taps(outputs)) / step.length))
+            reaches = _lapped(reaches, step.axis, np.array([-laps.min(0), laps.max(0)]))
+    if layer.concat and layer.concat.laps:
+        lap, size = layer.concat.laps[link.piece], layer.concat.sizes[link.piece]
+        reaches = _lapped(reaches, layer.concat.axis, np.tile([[-lap], [lap]], size))
+    return reaches
+
+
+def _lapped(reaches: Reaches, dim: int, laps: Table) -> Reaches:
+    """`laps` is a table along one dimension, to be added."""
+    result = dict(reaches)
+    for axis, reach in reaches.items():
+        if dim in reach.dims and laps.any():
+            fused = reach.fused(dim, 1, laps.shape[1])
+            shape = [2, *(digit.size if digit.dim == dim else 1 for digit in fused.digits)]
+            result[axis] = fused.like(fused.table + laps.reshape(shape), fused.digits)
+    return result
 
 
 def _meet(layer: Layer, arrivals: list[tuple[int, Reaches]], axes: Sequence[int]) -> Reaches:

@@ -77,6 +77,12 @@ class Reach:
         limits.require(2 * length, limits.TABLE, "twice the input's length")
         return cls(np.multiply.outer((-1.0, 1.0), np.arange(length)), (Digit(dim, 1, length, Kind.REAL),))
 
+    @classmethod
+    def unwrapped(cls, dim: int, length: int) -> Reach:
+        """For counting laps in place of positions: no cell has gone round the axis yet."""
+        limits.require(2 * length, limits.TABLE, "twice the input's length")
+        return cls(np.zeros((2, length)), (Digit(dim, 1, length, Kind.REAL),))
+
     def like(self, table: Table, digits: Iterable[Digit], step: float | None = None) -> Reach:
         return Reach(table, tuple(digits), self.step if step is None else step, self.drifts, self.home)
 

@@ -18,6 +18,7 @@ from rfgraph.graph.steps import (
     Prefix,
     Rearrangement,
     Reduce,
+    Reduction,
     Reshape,
     Split,
     Status,
@@ -40,6 +41,10 @@ class Effects:
     spanned = False  # and was more than one cell wide, or changed the spacing
     blocked = False  # blocks of the axis were pooled, as a window would
     guessed = False
+    flattened = False  # a step moved along a dimension that it shares with another axis
+    recurrent = False  # each cell read all before it, or all after it
+    as_channels = False  # the input's own dimension was weighted cell by cell, as a layer's channels are
+    partial = False  # given by the caller: some paths along this axis are global, so that its reach leaves them out
 
 
 def carry(
@@ -65,15 +70,22 @@ def _map_axes(reaches: Reaches, step: AxisMap, effects: defaultdict[int, Effects
     results = dict(reaches)
     for axis in lying:
         mapped = _map_axis(reaches[axis], step, effects[axis], flattened)
-        if mapped is None:  # nothing is read along one axis, so nothing is read at all
+        if mapped is not None:
+            results[axis] = mapped
+        elif effects[axis].partial:  # it still reads what came by the paths that this axis has lost
+            del results[axis]
+        else:  # nothing is read along one axis, so nothing is read at all
             return {}
-        results[axis] = mapped
     return results
 
 
 def _apply(reach: Reach, step: Rearrangement, all_effects: defaultdict[int, Effects], axis: int) -> Reach | None:
     if isinstance(step, Reduce | Broadcast):
-        return reach if reach.dims.isdisjoint(step.axes) else _reduce(reach, reach.places(step.axes), all_effects[axis])
+        if reach.dims.isdisjoint(step.axes):
+            return reach
+        if isinstance(step, Reduce) and step.kind is Reduction.WEIGHTED and reach.whole_dims == {axis} == {*step.axes}:
+            all_effects[axis].as_channels = True
+        return _reduce(reach, reach.places(step.axes), all_effects[axis])
     if isinstance(step, Permute):
         return layout.permute(reach, step.sources)
     effects = all_effects[axis]
@@ -109,7 +121,7 @@ def _prefix(reach: Reach, step: Prefix, effects: Effects) -> Reach | None:
         ordered = reach.open is not None and reach.digits[reach.open].top == step.length
         looks_back = step.reverse == (reach.step < 0)
         effects.before, effects.after = looks_back or not ordered, not (looks_back and ordered)
-        effects.slid = effects.spanned = ordered and step.length > 1
+        effects.slid = effects.spanned = effects.recurrent = ordered and step.length > 1
         return None
     reach = reach.fused(step.axis, 1, step.length)
     axis = reach.places((step.axis,))[0] + 1
@@ -122,10 +134,12 @@ def _prefix(reach: Reach, step: Prefix, effects: Effects) -> Reach | None:
 def _map_axis(reach: Reach, step: AxisMap, effects: Effects, flattened: bool) -> Reach | None:
     period = None if flattened else step.period
     copies = isinstance(step, Window) and (step.kernel, step.stride, step.before, step.size) == (1, 1, 0, step.length)
+    effects.flattened |= flattened
     if step.slides and reach.open is not None:
         digit = reach.digits[reach.open]
-        # One cell that a reshape has merely put beside a longer axis is not what the window moves along.
-        if digit.dim == step.axis and (digit.size > 1 or step.length == 1):
+        # A window moves along the outermost axis of its dimension: not along channels that a pixel shuffle has put
+        # within it, nor along one cell that a reshape has merely put beside it.
+        if digit.dim == step.axis and digit.top == step.length and (digit.size > 1 or step.length == 1):
             effects.slid = True
             effects.spanned |= step.count > 1 or step.period != (1, 1)
     if copies:

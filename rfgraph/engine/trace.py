@@ -23,6 +23,20 @@ from rfgraph.graph.steps import Pad, Status
 Cut = tuple[str, int, int]  # a layer's key, the number of one of its links, and an input axis
 
 
+class Margins(NamedTuple):
+    """How many cells at each end of a map are treated unlike those between."""
+
+    head: int = 0
+    tail: int = 0
+
+
+class Anchor(NamedTuple):
+    """Along this axis a unit also counts as reading the input that it takes for it to exist, as tiling needs."""
+
+    axis: int
+    margins: Mapping[str, Margins]  # by key
+
+
 class Trail(NamedTuple):
     """One input axis at one tensor."""
 
@@ -55,19 +69,22 @@ class Trace:
     """Every tensor that depends on `root`, and how.
 
     A link that reads the whole of one axis is cut on that axis; if `jointly`, on the others too.
-    If `anchored`, a unit also counts as reading the input that it takes for it to exist, as tiling needs.
     """
 
     root: Layer
     axes: Sequence[int]
     jointly: bool = False
-    anchored: bool = False
+    anchor: Anchor | None = None
     states: dict[str, State] = field(default_factory=dict)
     cuts: set[Cut] = field(default_factory=set)
     uneven: set[tuple[int, int]] = field(default_factory=set)  # (cut axis, surviving axis) of some link
     slid: set[int] = field(default_factory=set)
     spanned: set[int] = field(default_factory=set)
     blocked: set[int] = field(default_factory=set)
+    flattened: set[int] = field(default_factory=set)
+    recurrent: set[int] = field(default_factory=set)
+    channels: set[int] = field(default_factory=set)  # a convolution reads it as its channels
+    doubted: set[tuple[str, int]] = field(default_factory=set)  # (key, axis) at which the cells read are not certain
     guessed: set[int] = field(default_factory=set)  # a reshape left its place in doubt
     gappy: bool = False  # some transposed window leaves outputs that read nothing
     drifted: bool = False  # some pattern holds only at this size
@@ -82,7 +99,7 @@ class Trace:
         states[self.root.key] = State(Status.EXACT, {axis: Trail(seeds[axis], routes, routes) for axis in seeds}, seeds)
         for layer in layers.values():
             live = [(at, link, states[link.source]) for at, link in enumerate(layer.links) if link.source in states]
-            if len(live) == 1 and not (live[0][1].steps or layer.concat or layer.status):
+            if len(live) == 1 and not (live[0][1].steps or layer.concat or layer.status or self._has_margins(layer)):
                 states[layer.key] = live[0][2]
             elif live:
                 try:
@@ -90,6 +107,9 @@ class Trace:
                 except LimitError as error:
                     raise LimitError(f"layer '{layer.name}': {error}") from None
         return self
+
+    def _has_margins(self, layer: Layer) -> bool:
+        return self.anchor is not None and layer.key in self.anchor.margins
 
     def _advance(self, layer: Layer, live: list[tuple[int, Link, State]]) -> State:
         status = max(layer.status, *[state.status for _, _, state in live])
@@ -115,6 +135,10 @@ class Trace:
 
     def _arrive(self, number: int, link: Link, state: State) -> _Branch:
         effects: defaultdict[int, Effects] = defaultdict(Effects)
+        if not self.jointly:
+            for axis in state.reaches:
+                if state.trails[axis].before or state.trails[axis].after:
+                    effects[axis].partial = True
         return _Branch(number, link.piece, state.trails, carry(state.reaches, link.steps, effects), effects)
 
     def _note(self, layer: Layer, branch: _Branch, axis: int, effects: Effects) -> None:
@@ -128,6 +152,14 @@ class Trace:
             self.gappy = self.gappy or branch.reaches[axis].has_holes
         if effects.blocked:
             self.blocked.add(axis)
+        if effects.flattened:
+            self.flattened.add(axis)
+        if effects.recurrent:
+            self.recurrent.add(axis)
+        if effects.as_channels and layer.kind == "Conv":
+            self.channels.add(axis)
+        if effects.status:
+            self.doubted.add((layer.key, axis))
         if effects.guessed:
             self.guessed.add(axis)
         if effects.before or effects.after:
@@ -139,7 +171,7 @@ class Trace:
 
     def _meet(self, layer: Layer, branches: list[_Branch], axis: int) -> Trail:
         first = branches[0]
-        untouched = len(branches) == 1 and not (layer.concat or axis in first.effects)
+        untouched = len(branches) == 1 and not (layer.concat or axis in first.effects or self._has_margins(layer))
         if untouched and first.reaches.get(axis) is first.trails[axis].reach:
             return first.trails[axis]
         before = after = None
@@ -159,8 +191,8 @@ class Trace:
             reach = self._as_union(layer, layer.concat, arriving) or _concatenate(pieces, layer.concat, len(branches))
         else:
             reach = merge.union(arriving)
-        if self.anchored:
-            reach = _anchored(reach, (self.root.shape or ())[axis])
+        if self.anchor is not None and self.anchor.axis == axis:
+            reach = _anchored(reach, (self.root.shape or ())[axis], self.anchor.margins.get(layer.key, Margins()))
         if reach is not alive[0].trails[axis].reach:
             self.drifted |= bool(reach.drifts)
             self._cells += reach.table.size
@@ -218,19 +250,22 @@ def _earliest(one: Layer | None, other: Layer | None) -> Layer | None:
     return one if other is None or (one is not None and one.order <= other.order) else other
 
 
-def _anchored(reach: Reach, length: int) -> Reach:
-    """Cut out a piece of the input and a map ends sooner too: a cell that is lost there is read as padding."""
+def _anchored(reach: Reach, length: int, margins: Margins) -> Reach:
+    """Cut out a piece of the input and a map ends sooner too: a cell that is lost there is read as padding.
+
+    So a cell counts as reading as far as the input must go for it to exist, and to lie clear of the margins.
+    """
     if reach.open is None or reach.step <= 0:
         return reach
     digit = reach.digits[reach.open]
-    last = length - (digit.size - 1) * reach.pitch - 1
-    return merge.union([reach, Reach(np.array([[0.0], [last]]), (digit,), reach.pitch)])
+    last = length - (digit.size - 1 - margins.tail) * reach.pitch - 1
+    return merge.union([reach, Reach(np.array([[margins.head * reach.pitch], [last]]), (digit,), reach.pitch)])
 
 
 def _concatenate(pieces: dict[int, Reach], concat: Concat, dependent: int) -> Reach:
-    """Padding written as a concatenation (zeros, a cache, or the map's own ends) is a border like any other."""
+    """Padding written as a concatenation (a constant, a cache, or the map's own ends) is a border like any other."""
     main = concat.wrapped
-    if dependent == 1 and concat.blank:
+    if dependent == 1:
         (only,) = pieces
         if only == len(concat.sizes) - 1 or 2 * concat.sizes[only] > sum(concat.sizes):
             main = only

@@ -39,8 +39,9 @@ class Link(NamedTuple):
 class Concat(NamedTuple):
     axis: int
     sizes: Shape
-    blank: bool  # every constant piece is plain filler, as padding is
-    wrapped: int | None  # where the other pieces are ends cut from the same map: the piece that is its interior
+    wrapped: int | None = None  # where the other pieces are ends cut from the same map: the piece that is its interior
+    laps: Shape = ()  # and for each piece, 1 if it stands before the interior but is from the map's end; -1 the reverse
+    depth: int = 0  # and how many cells into the map those ends go
 
 
 @dataclass(slots=True, eq=False)
@@ -64,12 +65,16 @@ class Layer:
     rounding: str = "down"  # how a window finds its output's length: down, up, or same if it pads to suit
 
     @property
+    def steps(self) -> list[Step]:
+        return [step for link in self.links for step in link.steps]
+
+    @property
     def windows(self) -> list[Window]:
-        return [step for link in self.links for step in link.steps if isinstance(step, Window) and step.slides]
+        return [step for step in self.steps if isinstance(step, Window) and step.slides]
 
     @property
     def resamplings(self) -> list[Resample]:
-        return [step for link in self.links for step in link.steps if isinstance(step, Resample)]
+        return [step for step in self.steps if isinstance(step, Resample)]
 
     def with_lengths(self, dims: Sequence[int], lengths: Sequence[int]) -> Shape:
         changed = dict(zip(dims, lengths))
@@ -88,9 +93,12 @@ class Facts:
     walked: int = 0  # layers that the importer went through, constant ones too
     files: Callable[[], Sequence[str | Path]] = list  # the model's own and those that it names; never overwritten
     assumed: set[str] = field(default_factory=set)  # inputs whose size rfgraph chose
-    resizable: set[str] = field(default_factory=set)  # inputs that the file leaves free in size
     any_rank: set[str] = field(default_factory=set)  # inputs that may have any number of spatial axes
+    fixed: dict[str, dict[int, int]] = field(default_factory=dict)  # by input and dimension, the lengths it must have
+    resizable: set[str] = field(default_factory=set)  # inputs and layers whose size is free, or was given by the user
+    dim_names: dict[str, dict[int, str]] = field(default_factory=dict)  # by input, the free dimensions that are named
     rebuild: Callable[[Mapping[str, Shape | None]], Graph] | None = None  # with these tensors given other shapes
+    unsized: Callable[[], Graph] | None = None  # as if no shape had been given; None if none was
     at_declared_size: Callable[[], Graph] | None = None  # set if a size that the file fixes was overridden
 
 

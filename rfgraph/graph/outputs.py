@@ -101,15 +101,7 @@ def concatenate(pieces: Sequence[Value], axis: int) -> Result:
     if all(piece.key is None for piece in pieces):
         constant = derive(lambda *arrays: np.concatenate(arrays, dim), shape, pieces)
         return Value(shape, constant=constant, origin=Origin(tuple(pieces), joined_along=dim))
-    blank = all(piece.key is not None or _is_filler(piece) for piece in pieces)
-    return Output(shape, pieces, concat=Concat(dim, sizes, blank, None))
-
-
-def _is_filler(value: Value) -> bool:
-    if all(value.is_even_along(dim) for dim in range(value.rank)):
-        return True
-    known = value.known()
-    return known is not None and bool((known == known.flat[0]).all())
+    return Output(shape, pieces, concat=Concat(dim, sizes))
 
 
 def data_driven(operands: Iterable[Value | None], shape: Shape | None = None) -> Output:

@@ -110,6 +110,15 @@ class AxisMap(Shaped):
     size: int
 
     slides: ClassVar[bool] = False  # whether it makes the axis a spatial one
+    is_listed: ClassVar[bool] = False  # whether it holds a list of cells, as long as the map
+
+    @property
+    def margins(self) -> tuple[int, int] | None:
+        return 0, 0
+
+    @property
+    def wraps(self) -> bool:
+        return False
 
     @property
     def count(self) -> int:
@@ -253,6 +262,10 @@ class Pad(AxisMap):
     mode: str  # constant, edge, reflect or wrap
 
     @property
+    def wraps(self) -> bool:
+        return self.mode == "wrap"
+
+    @property
     def reads_all(self) -> bool:
         return 0 <= self.before <= self.size - self.length
 
@@ -361,6 +374,8 @@ class Take(AxisMap):
     """Any fixed choice of cells, as a `count` x `size` array."""
 
     cells: Cells
+
+    is_listed: ClassVar[bool] = True
 
     @property
     def count(self) -> int:

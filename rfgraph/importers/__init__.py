@@ -124,7 +124,7 @@ class Recipe:
         fixed = {key: shape for key, shape in given.items() if shape is not None}
         free = {name: declared for name, declared in self.model.inputs.items() if name not in fixed}
         free |= {key: None for key, shape in given.items() if shape is None}
-        graph = sizing.build_fitting(self._build_at, fixed, free, self.model.takes_tokens)
+        graph = sizing.build_fitting(self._build_at, fixed, free, self.model)
         facts = facts_of(graph)
         facts.files = self.files
         facts.assumed = {key for key, declared in free.items() if sizing.is_free(declared)}
@@ -134,9 +134,14 @@ class Recipe:
             if len(layers_of(graph)[name].shape or ()) > len(free[name] or ()):  # it got an axis of a guessed length
                 facts.assumed.add(name)
         facts.rebuild = lambda shapes: self.build({**given, **shapes})
-        facts.at_declared_size = (
-            (lambda: self.build({})) if fixed.keys() & self.model.inputs.keys() - facts.resizable else None
-        )
+        facts.resizable |= given.keys() - self.model.inputs.keys()
+        for name, declared in self.model.inputs.items():
+            by_dim = dict(enumerate(declared or ()))
+            facts.fixed[name] = {dim: n for dim, n in by_dim.items() if isinstance(n, int) and self.model.fixes_size}
+            facts.dim_names[name] = {dim: n for dim, n in by_dim.items() if isinstance(n, str) and n}
+        own = {name: sizing.as_declared(shape, self.model.inputs.get(name)) for name, shape in fixed.items()}
+        facts.at_declared_size = partial(self.build, {**given, **own}) if own != fixed else None
+        facts.unsized = partial(self.build, {}) if given else None
         frozen: Graph = nx.freeze(graph)
         return frozen
 

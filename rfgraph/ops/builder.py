@@ -13,9 +13,10 @@ import networkx as nx
 from rfgraph import limits
 from rfgraph.errors import MisfitError, RFGraphError, argument, no_such
 from rfgraph.graph.constant import Budget, UnavailableError
-from rfgraph.graph.layers import Concat, Facts, Layer, Link
+from rfgraph.graph.layers import Facts, Layer, Link
 from rfgraph.graph.outputs import Output, Result
-from rfgraph.graph.steps import Shape, Slice, Status
+from rfgraph.graph.own_ends import with_own_ends
+from rfgraph.graph.steps import Shape, Status
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import MISSING, Made, Origin, Value
 from rfgraph.ops.assume import Assumption, assumed_output
@@ -92,6 +93,7 @@ class Builder:
             ]
         except MisfitError as error:
             self.misfits.append((site.name, error))
+            error.shapes = [operand.shape for operand in site.operands if operand.key is not None]
             self._stranded += [operand.key for operand in site.operands if operand.key is not None]
             return [MISSING] * len(site.tensors)
         except RFGraphError as error:
@@ -158,7 +160,7 @@ class Builder:
             self.replaced.add(key)
         shape = self.shapes.get(key, shape)
         kind = "Merge" if result.kind == "Other" and len({link.source for link in links}) > 1 else result.kind
-        concat = result.concat and result.concat._replace(wrapped=self._interior_piece(links, result.concat))
+        concat = result.concat and with_own_ends(result.concat, links, self.layers)
         constants = (*result.constants, *(part for part in result.parts if part.key is None and not part.doubt))
         self.layers[key] = Layer(
             key, site.name, site.op, tensor, kind, shape, len(self.layers),
@@ -173,29 +175,6 @@ class Builder:
             self._repeats[name] += 1
             key = f"{name}#{self._repeats[name] + 1}"
         return key
-
-    def _interior_piece(self, links: tuple[Link, ...], concat: Concat) -> int | None:
-        """In a roll or in circular padding all pieces are runs of one map, and the longest is its interior."""
-        origins = set()
-        for link in links:
-            origin, steps = link.source, link.steps
-            while not steps and len(self.layers[origin].links) == 1 and self._only_cuts(origin, concat.axis):
-                origin = self.layers[origin].links[0].source
-            origins.add(origin)
-            if steps or len(origins) > 1:
-                return None
-        if len(links) < 2:
-            return None
-        middle = (len(concat.sizes) - 1) / 2
-        longest = max(links, key=lambda link: (concat.sizes[link.piece], -abs(link.piece - middle))).piece
-        # Two equal pieces are a repetition or a swap of halves, in which neither is a mere border.
-        return longest if len(links) > 2 or 2 * concat.sizes[longest] > sum(concat.sizes) else None
-
-    def _only_cuts(self, key: str, axis: int) -> bool:
-        steps = self.layers[key].links[0].steps
-        return bool(steps) and all(
-            isinstance(step, Slice) and (step.axis, step.kernel, abs(step.stride)) == (axis, 1, 1) for step in steps
-        )
 
     def finish(self, outputs: Sequence[Value]) -> Graph:
         for name in self.assumptions:

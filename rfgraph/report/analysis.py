@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import networkx as nx
 
-from rfgraph import limits
 from rfgraph.engine.fields import Fields
-from rfgraph.errors import LimitError, RFGraphError, argument, no_such
+from rfgraph.errors import RFGraphError, TooSmallError, argument
 from rfgraph.graph.layers import Layer, facts_of, layers_of, rebuilt, upstream
 from rfgraph.graph.shapes import InputShapes, ShapeLike, as_shape, for_each_axis
 from rfgraph.graph.steps import Shape
 from rfgraph.graph.text import dims
 from rfgraph.importers import named_shapes, open_recipe, refuse_too_small
 from rfgraph.ops.assume import Assumption
+from rfgraph.ops.own_rules import RulesLike
 from rfgraph.report.ample import at_ample_size
+from rfgraph.report.axes import time_axis_of, traced
 from rfgraph.report.core import Analysis, Input
 from rfgraph.report.names import Names
+from rfgraph.report.other_sizes import accepted_sizes, chunk_length
+from rfgraph.report.own_size import stretched
 from rfgraph.report.rows import make_rows
+from rfgraph.report.signals import wiring
 
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
@@ -35,48 +40,113 @@ def analyse(
     size: ShapeLike | None = None,
     phase: str = "test",
     assume: Mapping[str, Assumption] | None = None,
+    rules: RulesLike | None = None,
     axes: Sequence[int] | None = None,
     time_axis: int | None = None,
 ) -> Analysis:
     """The arguments are those of `rfgraph.analyze`."""
-    graph = _graph(model, None if source is not None else input_shape, phase, assume)
+    graph = _graph(model, None if source is not None else input_shape, phase, assume, rules)
     roots = {key: key for key in facts_of(graph).inputs}
     if source is not None:
         graph, key = _from_source(graph, source, input_shape)
         roots = {key: source}
-    found = _trace(graph, roots, source is not None)
+    request = _Request(roots, source, target, axes, time_axis)
     if size is not None:
-        graph = rebuilt(graph, _sized(graph, found, as_shape(size)))
-        found = _trace(graph, roots, source is not None)
-    layers, outputs = _part(graph, found, source, target)
-    _require_a_window(graph, found)
-    found = at_ample_size(graph, found)
-    inputs = [
-        Input(
-            roots[key],
-            layers[key].shape or (),
-            tuple(fields.axes),
-            key in facts_of(graph).assumed,
-            fields,
-            fields.axes[0] if len(fields.axes) == 1 else time_axis,
-        )
-        for key, fields in found.items()
-        if key in layers
-    ]
-    rows = {each.name: make_rows(each.fields, layers, each.name) for each in inputs}
-    return Analysis(graph, layers, inputs, rows, outputs, measured_from_layer=source is not None)
+        graph = rebuilt(graph, _sized(graph, request.traced(graph), as_shape(size)))
+    own = _at_own_size(graph, request)
+    if own is not None and (report := stretched(own, layers_of(graph))) is not None:
+        return report
+    report = _with_chunk(request.analysed(graph), request)
+    report.at_own_size = own
+    if report.misfits and (advice := accepted_sizes(graph, report.input().key)) is not None:
+        report.warnings.append(f"this size does not suit the model: {advice}")
+    return report
+
+
+@dataclass(frozen=True)
+class _Request:
+    """What the user asked, apart from the size."""
+
+    roots: Mapping[str, str]  # by key, the name of each tensor to measure from
+    source: str | None
+    target: str | None
+    axes: Sequence[int] | None
+    time_axis: int | None
+
+    def traced(self, graph: Graph) -> dict[str, Fields]:
+        return traced(graph, self.roots, self.source is not None, self.axes, self.time_axis)
+
+    def analysed(self, graph: Graph) -> Analysis:
+        facts = facts_of(graph)
+        try:
+            found = self.traced(graph)
+            layers, outputs = _part(graph, found, self.source, self.target)
+        except TooSmallError as error:
+            advice = accepted_sizes(graph, facts.inputs[0])
+            raise TooSmallError(f"{error}: {advice}" if advice else str(error)) from None
+        _require_a_window(graph, found)
+        first = next((key for key, fields in found.items() if fields.axes), None)
+        inputs = [
+            Input(
+                name=self.roots[key],
+                shape=layers[key].shape or (),
+                axes=tuple(fields.axes),
+                assumed=key in facts.assumed,
+                fields=fields,
+                time_axis=time_axis_of(found[key], facts, self.time_axis if key == first else None),
+            )
+            for key, fields in at_ample_size(graph, found).items()
+            if key in layers
+        ]
+        rows = {each.name: make_rows(each.fields, layers, each.name) for each in inputs}
+        return Analysis(graph, layers, inputs, rows, outputs, measured_from_layer=self.source is not None)
+
+
+def _at_own_size(graph: Graph, request: _Request) -> Analysis | None:
+    """If this is not a size at which the file runs."""
+    facts = facts_of(graph)
+    if facts.at_declared_size is None or request.source is not None or not any(facts.fixed.values()):
+        return None
+    try:
+        own = request.analysed(facts.at_declared_size())
+    except RFGraphError:  # what is wrong with it will show at the size asked about, if it matters there
+        return None
+    source, shape = own.input(), layers_of(graph)[own.input().key].shape or ()
+    return own if not own.misfits and any(shape[axis] != source.shape[axis] for axis in source.axes) else None
+
+
+def _with_chunk(report: Analysis, request: _Request) -> Analysis:
+    """A model that carries state and gives one answer a call is fed chunks: assume one, not a whole recording."""
+    if len(report.inputs) < 2 or len(report.input().axes) != 1:
+        return report
+    source = report.input()
+    parts = report.wiring(source)
+    courses = [source.fields.course(key, source.axes[0]) for key in parts.outputs if key in source.fields]
+    if not parts.states or not courses or any(course.dims or not course.is_local for course in courses):
+        return report
+    if source.assumed:
+        shape = source.fields.root.with_lengths(source.axes, [chunk_length(report.graph, source.fields)])
+        graph = rebuilt(report.graph, {source.key: shape})
+        facts_of(graph).assumed.add(source.key)
+        report = request.analysed(graph)
+    report.inputs = [replace(each, is_chunk=each.key == source.key) for each in report.inputs]
+    return report
 
 
 def _graph(
-    model: ModelLike | Graph, shapes: InputShapes | None, phase: str, assume: Mapping[str, Assumption] | None
+    model: ModelLike | Graph,
+    shapes: InputShapes | None,
+    phase: str,
+    assume: Mapping[str, Assumption] | None,
+    rules: RulesLike | None,
 ) -> Graph:
     if not isinstance(model, nx.DiGraph):
-        recipe = open_recipe(model, phase, assume)
+        recipe = open_recipe(model, phase, assume, rules)
         return recipe.build(named_shapes(shapes, recipe.model.inputs))
     if "facts" not in model.graph:
         raise RFGraphError("the graph must come from rfgraph.load or rfgraph.from_layers")
-    if assume or phase != "test":
-        raise RFGraphError("for a graph, give phase and assume to rfgraph.load")
+    if assume or rules or phase != "test":
+        raise RFGraphError("for a graph, give phase, assume and rules to rfgraph.load")
     layers = layers_of(model)
     return rebuilt(model, named_shapes(shapes, {key: layers[key].shape for key in facts_of(model).inputs}))
 
@@ -107,43 +177,6 @@ def _find(graph: Graph, name: str) -> Layer:
         raise
 
 
-def _trace(graph: Graph, roots: Mapping[str, str], from_layer: bool) -> dict[str, Fields]:
-    layers, facts = layers_of(graph), facts_of(graph)
-    found = {}
-    try:
-        limits.require(len(roots) * len(layers), 10 * limits.ROWS, "the number of inputs times that of layers")
-        for key in roots:
-            if key not in layers:
-                refuse_too_small(graph)
-                raise no_such("layer", roots[key], layers)
-            found[key] = Fields.trace(layers, key)
-            limits.require(sum(len(each.separate.states) for each in found.values()), limits.ROWS, "the number of rows")
-        if not any(fields.axes for fields in found.values()):
-            key = next(iter(roots))
-            if axes := _inherited_axes(layers, facts.inputs, key) if from_layer else _usual_axes(graph, found[key]):
-                found[key] = Fields.trace(layers, key, axes)
-    except LimitError as error:
-        raise LimitError(f"{facts.title}: {error}") from None
-    return found
-
-
-def _inherited_axes(layers: dict[str, Layer], inputs: list[str], key: str) -> list[int]:
-    """Nothing slides after this layer, so its spatial axes are where those of the inputs have come to lie."""
-    before = upstream(layers, [key])
-    traced = [Fields.trace(before, root) for root in inputs if root in before]
-    lying = {dim for each in traced for trail in each.trails(key) if trail.reach for dim in trail.reach.whole_dims}
-    return sorted(lying or range(2, len(layers[key].shape or ())))
-
-
-def _usual_axes(graph: Graph, fields: Fields) -> list[int]:
-    """The windows are out of sight: behind a layer that cannot be followed or does not fit, or all global."""
-    hidden = facts_of(graph).misfits or any(
-        layer.status or layer.kind in ("Conv", "Pool", "Resample") for layer in fields.layers.values()
-    )
-    rank = len(fields.root.shape or ())
-    return list(range(min(2, max(rank - 1, 0)), rank)) if hidden else []
-
-
 def _require_a_window(graph: Graph, found: Mapping[str, Fields]) -> None:
     if not any(fields.axes or fields.root.kind != "Input" for fields in found.values()):
         raise RFGraphError(
@@ -153,7 +186,7 @@ def _require_a_window(graph: Graph, found: Mapping[str, Fields]) -> None:
 
 
 def _sized(graph: Graph, found: Mapping[str, Fields], size: Shape) -> dict[str, Shape]:
-    """The shapes with this spatial size: for the first input that has axes, and for any that is as large."""
+    """The shapes with this spatial size: for the first input that has axes, and for those that go with it."""
     _require_a_window(graph, found)
     spatial = {key: [(fields.root.shape or ())[axis] for axis in fields.axes] for key, fields in found.items()}
     main = next((lengths for lengths in spatial.values() if lengths), [])
@@ -166,7 +199,19 @@ def _sized(graph: Graph, found: Mapping[str, Fields], size: Shape) -> dict[str, 
         f"the size {dims(size)} does not suit an input with {len(main)} spatial axes ({dims(main)}); "
         f"give a whole shape with {argument('input_shape')}",
     )
-    return {key: found[key].root.with_lengths(found[key].axes, lengths) for key in resized}
+    shapes = {key: found[key].root.with_lengths(found[key].axes, lengths) for key in resized}
+    return _at_their_rates(graph, found, resized[0], lengths) | shapes
+
+
+def _at_their_rates(graph: Graph, found: Mapping[str, Fields], key: str, lengths: Sequence[int]) -> dict[str, Shape]:
+    """The other signal inputs, grown with this one. Those whose size was assumed will be fitted to it again."""
+    facts, first = facts_of(graph), found[key]
+    others = [fields for fields in found.values() if fields is not first]
+    shapes = {}
+    for track in wiring(first, others, facts.outputs, facts).tracks[1:]:
+        if track.fields.root.key not in facts.assumed:
+            shapes[track.fields.root.key] = track.shape_with([first.length(axis) for axis in first.axes], lengths)
+    return shapes
 
 
 def _part(

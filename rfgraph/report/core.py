@@ -14,6 +14,7 @@ from rfgraph.graph.layers import Layer, facts_of, layers_of
 from rfgraph.graph.text import dims, plural
 from rfgraph.report.names import Names
 from rfgraph.report.rows import Row
+from rfgraph.report.signals import Wiring, wiring
 
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
@@ -27,6 +28,7 @@ class Input:
     assumed: bool  # the file gave no size, so rfgraph chose this one
     fields: Fields = field(repr=False)
     time_axis: int | None = None  # one of `axes`; None if there is none, or it is not known which
+    is_chunk: bool = False  # the model gives one answer for all of it, and carries its state to the next call
 
     @property
     def key(self) -> str:
@@ -47,6 +49,8 @@ class Analysis:
     rows: dict[str, dict[str, Row]]  # by input name, then by key
     output_keys: list[str]
     measured_from_layer: bool
+    at_own_size: Analysis | None = None  # for a fixed-size file that was asked about another size
+    is_stretched: bool = False  # the figures are those of `at_own_size`, and only the shapes follow this size
 
     def __post_init__(self) -> None:
         graph, nodes, inputs, rows = self.graph, self.nodes, self.inputs, self.rows
@@ -113,8 +117,16 @@ class Analysis:
         facts = facts_of(self.graph)
         return [name for name, _ in facts.misfits] if self.output_keys == facts.outputs else []
 
+    def wiring(self, source: Input) -> Wiring:
+        """Which other inputs run along this one's axes, and which carry state."""
+        others = [each.fields for each in self.inputs if each is not source]
+        return wiring(source.fields, others, self.output_keys, facts_of(self.graph))
+
     def real_reaches(self, row: Row) -> Reaches:
         """What each unit of a layer depends on, with the borders; the last layer asked for is remembered."""
+        if self.is_stretched and self.at_own_size is not None:
+            own = dims(self.at_own_size.input().size)
+            raise RFGraphError(f"the file runs only at {own}, so its regions are known only there; ask at that size")
         if (row.input, row.key) not in self._real:
             self._real = {(row.input, row.key): self.input(row.input).fields.real(self.nodes, row.key)}
         return self._real[row.input, row.key]

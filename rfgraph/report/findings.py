@@ -104,7 +104,7 @@ def _off_centre(report: Analysis, source: Input) -> Sought:
 
 
 def _unread(report: Analysis, source: Input) -> Sought:
-    unread = unread_cells(report.nodes, source.key, report.output_keys)
+    unread = {} if report.is_stretched else unread_cells(report.nodes, source.key, report.output_keys)
     parts, values = [], {}
     for axis, name in zip(source.axes, axis_names(len(source.axes))):
         if axis in unread:

@@ -2,243 +2,193 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from math import ceil, prod
-from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from rfgraph.engine.fields import Fields
-from rfgraph.engine.reach import Reach
-from rfgraph.engine.trace import Trace
-from rfgraph.errors import RFGraphError
-from rfgraph.graph.layers import Layer, layers_of, rebuilt, upstream
+from rfgraph.errors import RFGraphError, argument
+from rfgraph.graph.layers import facts_of, upstream
 from rfgraph.graph.shapes import as_shape, for_each_axis
-from rfgraph.graph.steps import Status
 from rfgraph.graph.text import dims
-from rfgraph.report.answer import Answer
+from rfgraph.report.core import Analysis, Input
 from rfgraph.report.outcome import outcome_of
+from rfgraph.report.plan import Crop, Sides, Signal, State, Tiling
 from rfgraph.report.rows import whole_if_near
-from rfgraph.report.seams import Seam, seams
-
-if TYPE_CHECKING:
-    from rfgraph.report.core import Analysis, Input
-
-Sides = list[list[int]]  # [before, after] on each spatial axis
-
-
-@dataclass(frozen=True)
-class Crop:
-    """What to cut from one output of a piece that has its whole overlap."""
-
-    output: str
-    dims: list[int | None]  # the output's dimension for each spatial axis; None for one that it no longer has
-    scale: list[float | None]  # output units for each input position
-    crop: list[list[int] | None]
-    shortfall: list[int]  # input positions by which the whole output is shorter than the input, for want of padding
-
-
-class Piece(NamedTuple):
-    """Along one axis: `whole[place] = model(x[read])[keep]`."""
-
-    read: slice
-    keep: slice
-    place: slice
-
-
-@dataclass(frozen=True)
-class Tiling(Answer):
-    input: str
-    axes: list[int]
-    size: list[int]
-    multiple: list[int]  # cut the input only at multiples of this
-    halo: Sides  # what the outputs of a core read beyond it, by local paths
-    overlap: Sides  # what to add to a core: the halo, rounded up so that pieces start on the multiple
-    seamless: bool
-    seams: list[Seam]  # why it is not
-    outputs: list[Crop]
-    history: list[int | None]  # the halo before, or None if there is no limit or it is not known
-    lookahead: list[int | None]
-    causal: list[bool | None]  # None if it cannot be known
-    tile: list[int] | None  # the piece's size, after rounding down to a usable one
-    core: list[int] | None
-    wasted: float | None  # the share of each piece's work that is cropped away
-
-    @property
-    def fault(self) -> str | None:
-        """The first layer that prevents seamless tiling."""
-        return self.seams[0].layer if self.seams else None
-
-    def pieces(self, core: int, axis: int = 0, output: int = 0) -> list[Piece]:
-        """The slices that cover the input along its `axis`-th spatial axis, with cores of this length."""
-        scale = self.outputs[output].scale[axis] if self.outputs else None
-        if scale is None:
-            raise RFGraphError("the model has no output that can be joined from pieces along that axis")
-        if core < 1 or core % self.multiple[axis]:
-            raise RFGraphError(f"a core of {core} is not a multiple of {self.multiple[axis]}")
-        (before, after), length = self.overlap[axis], self.size[axis]
-        pieces = []
-        for start in range(0, length, core):
-            first, is_last = max(0, start - before), start + core + after >= length
-            skipped, placed, kept = round((start - first) * scale), round(start * scale), round(core * scale)
-            pieces.append(
-                Piece(
-                    slice(first, length if is_last else start + core + after),
-                    slice(skipped, None if is_last else skipped + kept),
-                    slice(placed, None if is_last else placed + kept),
-                )
-            )
-            if is_last:
-                break
-        return pieces
+from rfgraph.report.signals import Track, Wiring
+from rfgraph.report.verdicts.copies import Copies, Copy
+from rfgraph.report.verdicts.overlap import Overlap, overlap
+from rfgraph.report.verdicts.proof import Proof, prove
+from rfgraph.report.verdicts.seam import Fault, Seam, as_seams
+from rfgraph.report.verdicts.timing import Ahead, ahead, has_unlimited_history
 
 
 def tiling(report: Analysis, source: Input, tile: int | Sequence[int] | None) -> Tiling:
-    fields, rows = source.fields, report.rows[source.name]
-    outputs = [key for key in report.output_keys if key in rows]
-    if not source.axes or not outputs:
+    # A file that runs at one size is judged there. The size asked about is then that of the whole picture.
+    judged = report.at_own_size or report
+    plan = _plan(judged, judged.input(source.name), report.misfits)
+    plan = replace(plan, size=list(source.size), inputs=[_grown(each, plan.size, source.size) for each in plan.inputs])
+    if tile is None and None not in plan.fixed:
+        return _with_tile(plan, [length or 0 for length in plan.fixed]) or plan
+    return plan if tile is None else _with_asked_tile(plan, tile)
+
+
+def _plan(report: Analysis, source: Input, misfits: list[str]) -> Tiling:
+    wiring = report.wiring(source)
+    if not source.axes or not wiring.outputs:
         raise RFGraphError(
             f"input '{source.name}' has no spatial axis that reaches an output, so there is nothing to tile"
         )
-    # An output with no local field is taken at the last layer that has one.
-    ends = [(outcome_of(report, rows[key]).local or rows[source.key]).key for key in outputs]
-    used = [key for key in upstream(report.nodes, ends) if key in fields]
-    multiple = [fields.multiple(axis, used) for axis in source.axes]
-    halo = [_halo(fields.separate, fields.layers, [*ends, *outputs], axis) for axis in source.axes]
-    found = seams(report, source, outputs, multiple)
-    found += [Seam(name, "does not fit this input", list(source.axes)) for name in report.misfits]
-    # `sized` is the model at a size that the pieces' own is congruent to.
-    sized, traced = (report.nodes, fields) if found else _congruent(report, source, outputs, multiple)
-    size = [(sized[source.key].shape or ())[axis] for axis in source.axes]
-    needed = halo
-    if not found:
-        anchored = Trace(traced.root, source.axes, anchored=True).run(traced.layers)
-        needed = [_halo(anchored, traced.layers, outputs, axis) for axis in source.axes]
-    overlap = [
-        [before + -before % step, after + ((0 if found else length) - after) % step]
-        for (before, after), step, length in zip(needed, multiple, size)
+    given = Copy.of(wiring, facts_of(report.graph))
+    copies, axes = Copies(report.graph, given), range(len(source.axes))
+    ends = _local_ends(report, wiring)
+    multiple = [given.multiple(at, list(upstream(given.layers, ends))) for at in axes]
+    halo = [_halo(given, ends, at) for at in axes]
+    plan = Tiling(
+        input=source.name,
+        axes=list(source.axes),
+        size=list(source.size),
+        fixed=[None if given.free[at] else source.size[at] for at in axes],
+        inputs=[_signal(report, track) for track in wiring.tracks],
+        states=[State(report.nodes[one].tensor, report.nodes[other].tensor) for one, other in wiring.states.items()],
+        multiple=multiple,
+        halo=halo,
+        time_axis=source.time_axis,
+        chunk=source.size[0] if source.is_chunk else None,
+    )
+    if misfits:
+        advice = f"ask at a size that it accepts, with {argument('size')}"
+        return _undecided(plan, Seam(misfits[0], "does not fit this input", plan.axes, False, advice))
+    proof = prove(copies, multiple, [sum(sides) for sides in halo])
+    if proof.base is not given and not proof.faults:  # a longer copy may show a pattern that was not plain before
+        halo = [_halo(proof.base, ends, at) for at in axes]
+    strays = [
+        Fault(report.nodes[key], at, "is an input that may run along the same axis, at a rate that is not known", False)
+        for key in wiring.strays
+        for at in axes
     ]
-    crops = [crop for key in outputs if (crop := _crop(report, source, sized[key], overlap, size))]
-    history, lookahead, causal = zip(
-        *(_time_sides(fields, outputs, axis, sides) for axis, sides in zip(source.axes, halo))
-    )
-    return Tiling(
-        source.name, list(source.axes), list(source.size), multiple, halo, overlap, not found, found, crops,
-        list(history), list(lookahead), list(causal), *_cost(tile, multiple, overlap),
-    )  # fmt: skip
+    plan = _with_time(replace(plan, multiple=proof.multiple, halo=halo), proof, strays)
+    return _with_verdict(plan, copies, proof, strays)
 
 
-def _open_reach(fields: Fields, key: str, axis: int) -> Reach | None:
-    reach = fields.separate.states[key].trails[axis].reach
-    return reach if reach is not None and reach.open is not None else None
+def _local_ends(report: Analysis, wiring: Wiring) -> list[str]:
+    """The outputs; and for one with no local field, the last layer that has one."""
+    ends = list(wiring.outputs)
+    for source in report.inputs:
+        if any(source.fields is track.fields for track in wiring.tracks) and source.axes:
+            rows = report.rows[source.name]
+            found = (outcome_of(report, rows[key]).local for key in wiring.outputs if key in rows)
+            ends += [row.key for row in found if row is not None]
+    return ends
 
 
-def _halo(trace: Trace, layers: Mapping[str, Layer], keys: list[str], axis: int) -> list[int]:
-    before = after = 0.0
-    for key in _ordered_ends(trace, layers, keys, axis):
-        reach = trace.states[key].reaches.get(axis)
-        if reach is not None and reach.open is not None and reach.step > 0:
-            table, core = reach.table, reach.step
-            if reach.drifts:  # no period to speak of: take each unit as a core of its own
-                shift = np.arange(reach.period).reshape(-1, *[1] * (len(reach.digits) - reach.open - 1)) * reach.pitch
-                table, core = np.array([table[0] + shift, table[1] - shift]), max(reach.pitch, 1)
-            before, after = max(before, table[0].max()), max(after, table[1].max() + 1 - core)
-    return [ceil(before - 1e-6), ceil(after - 1e-6)]
+def _halo(copy: Copy, ends: list[str], at: int) -> list[int]:
+    before = after = 0
+    for strand in copy.strands(at):
+        # Where a layer has lost the axis's order, as a detector's flattened heads do, those that feed it count.
+        keys = {key for key in ends if key in strand.fields}
+        for key, layer in reversed(copy.used.items()):
+            if key in keys and strand.course(key).is_local and strand.course(key).placing is None:
+                keys.update(link.source for link in layer.links if link.source in strand.fields)
+        sides = strand.fields.halo(keys, strand.dim)
+        before, after = max(before, ceil(sides.before / strand.rate)), max(after, ceil(sides.after / strand.rate))
+    return [before, after]
 
 
-def _ordered_ends(trace: Trace, layers: Mapping[str, Layer], keys: list[str], axis: int) -> set[str]:
-    """These layers or, where one has lost the axis's order as a detector's flattened heads do, those that feed it."""
-    waiting, seen = list(keys), set(keys)
-    while waiting:
-        reach = trace.states[key := waiting.pop()].reaches.get(axis)
-        if reach is not None and reach.open is None:
-            sources = {link.source for link in layers[key].links if link.source in trace.states} - seen
-            seen |= sources
-            waiting += sources
-    return seen
-
-
-def _congruent(
-    report: Analysis, source: Input, outputs: list[str], multiple: list[int]
-) -> tuple[Mapping[str, Layer], Fields]:
-    """The model at the next size that is a multiple, if it places things there as it does at its own size.
-
-    Rounding, centre crops and SAME padding may not. Pieces then need the same remainder as the input's length has.
-    """
-    rounded = [length + -length % step for length, step in zip(source.size, multiple)]
-    if rounded != list(source.size):
-        layers = layers_of(
-            rebuilt(report.graph, {source.key: report.nodes[source.key].with_lengths(source.axes, rounded)})
-        )
-        if layers.keys() >= report.nodes.keys():
-            fields = Fields.trace(layers, source.key, source.axes)
-            if _placed_alike(source.fields, fields, outputs):
-                return layers, fields
-    return report.nodes, source.fields
-
-
-def _placed_alike(one: Fields, other: Fields, keys: list[str]) -> bool:
-    """Whether every layer reads the same cells in both; an equal field at the end could hide an inner shift."""
-    pairs = (
-        (_open_reach(one, key, axis), _open_reach(other, key, axis))
-        for key in upstream(one.layers, keys)
-        if key in one
-        for axis in one.axes
-    )
-    return all(
-        a is b or (a is not None and b is not None and a.step == b.step and np.array_equal(a.table, b.table))
-        for a, b in pairs
+def _signal(report: Analysis, track: Track) -> Signal:
+    source = next(each for each in report.inputs if each.fields is track.fields)
+    return Signal(
+        source.name,
+        dims=[tie and tie.dim for tie in track.ties],
+        rate=[tie and whole_if_near(float(tie.rate)) for tie in track.ties],
+        size=[tie and source.shape[tie.dim] for tie in track.ties],
     )
 
 
-def _crop(report: Analysis, source: Input, output: Layer, overlap: Sides, size: list[int]) -> Crop | None:
-    key, shape, stride = output.key, output.shape, report.rows[source.name][output.key].stride
-    if shape is None or stride is None:
-        return None
-    reaches = [_open_reach(source.fields, key, axis) for axis in source.axes]
-    places = [
-        reach.digits[reach.open].dim if reach and reach.open is not None and reach.step > 0 else None
-        for reach in reaches
-    ]
-    count = len(places)
+def _grown(signal: Signal, old: Sequence[int], new: Sequence[int]) -> Signal:
+    sides = zip(signal.size, signal.rate, old, new)
+    return replace(signal, size=[size and size + round((now - was) * (rate or 0)) for size, rate, was, now in sides])
+
+
+def _undecided(plan: Tiling, seam: Seam) -> Tiling:
+    unknown = [None] * len(plan.axes)
+    return replace(
+        plan,
+        seams=[seam],
+        history=list(unknown),
+        lookahead=list(unknown),
+        causal=list(unknown),
+        steady_lookahead=list(unknown),
+        first_units=[0] * len(unknown),
+        lookahead_causes=[seam] * len(unknown),
+    )
+
+
+def _with_time(plan: Tiling, proof: Proof, strays: list[Fault]) -> Tiling:
+    axes = range(len(plan.axes))
+    found = [ahead(proof, at, is_chunked=plan.chunk is not None) for at in axes]
+    if strays:
+        found = [each if each.causal is False else Ahead(None, None, fault=strays[at]) for at, each in enumerate(found)]
+    return replace(
+        plan,
+        history=[None if has_unlimited_history(proof.base, at) else plan.halo[at][0] for at in axes],
+        lookahead=[each.most for each in found],
+        causal=[each.causal for each in found],
+        steady_lookahead=[each.steady for each in found],
+        first_units=[each.first_units for each in found],
+        lookahead_causes=[each.fault and as_seams([each.fault], plan.axes)[0] for each in found],
+    )
+
+
+def _with_verdict(plan: Tiling, copies: Copies, proof: Proof, strays: list[Fault]) -> Tiling:
+    """Beside an axis of free length a fixed one need not be cut: each piece of a spectrogram has all its bins."""
+    seams = as_seams([fault for fault in (*proof.faults, *strays) if fault.at in proof.base.judged], plan.axes)
+    if seams:
+        return replace(plan, seamless=False if seams[0].proved else None, seams=seams)
+    whole = {fault.at for fault in proof.faults}
+    needed = overlap(copies, proof, whole)
+    return replace(
+        plan,
+        seamless=True,
+        multiple=[plan.size[at] if at in whole else step for at, step in enumerate(plan.multiple)],
+        overlap=needed.sides,
+        shortest=[length or least for length, least in zip(plan.fixed, needed.shortest)],
+        outputs=[_crop(needed, key, whole) for key in needed.copy.outputs],
+    )
+
+
+def _crop(needed: Overlap, key: str, whole: set[int]) -> Crop:
+    copy, count = needed.copy, len(needed.sides)
+    output = copy.layers[key]
     crop = Crop(output.tensor, [None] * count, [None] * count, [None] * count, [0] * count)
-    for at, ((before, after), spacing, length, dim) in enumerate(zip(overlap, stride, size, places)):
-        if dim is None or not spacing or places.count(dim) > 1:
+    for at, (before, after) in enumerate(needed.sides):
+        placing = copy.placing(key, at)
+        if placing is None or at in whole:
             continue
-        spare = after - length + shape[dim] * spacing
-        crop.dims[at], crop.scale[at] = dim, whole_if_near(1 / spacing)
+        spacing = placing.pitch / placing.inner
+        spare = after - copy.lengths[at] + placing.cells * placing.pitch
+        crop.dims[at], crop.scale[at] = placing.dim, whole_if_near(1 / spacing)
         crop.crop[at] = [round(before / spacing), max(0, round(spare / spacing))]
         crop.shortfall[at] = max(0, round(after - spare))
-    return crop if any(crop.scale) else None
+    return crop
 
 
-def _time_sides(
-    fields: Fields, outputs: list[str], axis: int, halo: list[int]
-) -> tuple[int | None, int | None, bool | None]:
-    if any(fields.status(key) >= Status.DYNAMIC for key in outputs):
-        return None, None, None
-    trails = [fields.separate.states[key].trails[axis] for key in outputs]
-    scrambled = any(trail.reach is not None and (trail.reach.open is None or trail.reach.step < 0) for trail in trails)
-    if scrambled:
-        return None, None, None
-    history = None if any(trail.before for trail in trails) else halo[0]
-    lookahead = None if any(trail.after for trail in trails) else halo[1]
-    return history, lookahead, lookahead == 0
-
-
-def _cost(
-    tile: int | Sequence[int] | None, multiple: list[int], overlap: Sides
-) -> tuple[list[int] | None, list[int] | None, float | None]:
-    if tile is None:
-        return None, None, None
-    given, axes = as_shape(tile), len(multiple)
+def _with_asked_tile(plan: Tiling, tile: int | Sequence[int]) -> Tiling:
+    given, axes = as_shape(tile), len(plan.axes)
     asked = for_each_axis(
         given, axes, f"the tile {dims(given)} should have one length, or one for each of {axes} spatial axes"
     )
-    core = [(length - sum(sides)) // step * step for length, sides, step in zip(asked, overlap, multiple)]
-    if min(core) < 1:
-        least = dims(sum(sides) + step for sides, step in zip(overlap, multiple))
+    tiled = _with_tile(plan, asked)
+    if tiled is None and plan.overlap is not None:
+        least = dims(sum(sides) + step for sides, step in zip(plan.overlap, plan.multiple))
         raise RFGraphError(f"a tile of {dims(asked)} is all overlap; it must be at least {least}")
+    return tiled or plan
+
+
+def _with_tile(plan: Tiling, tile: Sequence[int]) -> Tiling | None:
+    """None if there is no overlap to use, or it leaves no core."""
+    overlap: Sides = plan.overlap or []
+    core = [(length - sum(sides)) // step * step for length, sides, step in zip(tile, overlap, plan.multiple)]
+    if min(core, default=0) < 1:
+        return None
     used = [length + sum(sides) for length, sides in zip(core, overlap)]
-    return used, core, 1 - prod(core) / prod(used)
+    return replace(plan, tile=used, core=core, wasted=1 - prod(core) / prod(used))

@@ -12,10 +12,11 @@ from rfgraph.engine.reach import Reaches
 from rfgraph.errors import RFGraphError
 from rfgraph.graph.layers import facts_of, layers_of
 from rfgraph.report.core import Analysis, Input
+from rfgraph.report.plan import Tiling
 from rfgraph.report.regions import spatial_dims
 from rfgraph.report.rows import Row
+from rfgraph.report.tiling import tiling
 from rfgraph.runtime.runner import Array
-from rfgraph.runtime.verify.older_plan import Tiling, tiling
 
 Shape = tuple[int, ...]
 

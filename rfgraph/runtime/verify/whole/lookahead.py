@@ -9,9 +9,9 @@ from math import ceil
 import numpy as np
 
 from rfgraph.graph.text import plural
+from rfgraph.report.plan import Tiling
 from rfgraph.runtime.runner import Array, RunError
 from rfgraph.runtime.verify.claims import Output, Place
-from rfgraph.runtime.verify.older_plan import Tiling
 from rfgraph.runtime.verify.result import Verdict
 from rfgraph.runtime.verify.whole.experiment import Experiment
 

@@ -8,9 +8,9 @@ from math import ceil, floor, inf, prod
 
 import numpy as np
 
+from rfgraph.report.plan import Tiling
 from rfgraph.runtime.runner import Array, Arrays, RunError
 from rfgraph.runtime.verify.claims import Output, Place
-from rfgraph.runtime.verify.older_plan import Tiling
 from rfgraph.runtime.verify.result import Verdict
 from rfgraph.runtime.verify.whole.experiment import Experiment, Shape, cut, distance
 

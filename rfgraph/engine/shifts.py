@@ -1,0 +1,80 @@
+"""How far units read beyond their own places: the halo of a core, and the look-ahead of a stream."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from rfgraph.engine.reach import NOTHING, Reach, Table
+from rfgraph.engine.trace import Trace
+from rfgraph.graph.layers import Layer
+
+_HAIR = 1e-6  # keeps a whole number that was worked out in floating point from being rounded up
+
+
+class Sides(NamedTuple):
+    before: int
+    after: int
+
+
+class Lookahead(NamedTuple):
+    most: int  # over all units
+    steady: int  # over those clear of the borders
+    first_units: int  # how many units at the start it takes for the look-ahead to have come down to `steady`
+    to_the_end: bool  # some early unit reads the input's very last position
+
+
+def halo(trace: Trace, keys: Iterable[str], axis: int) -> Sides:
+    """What the units that belong to a core read beyond it, for the tensors among `keys` that are in order."""
+    before = after = 0.0
+    for key in keys:
+        reach = trace.states[key].reaches.get(axis)
+        if reach is None or reach.open is None or reach.step <= 0:
+            continue
+        table, core = reach.table, reach.step
+        if reach.drifts:  # no period to speak of: take each unit as a core of its own
+            shift = np.arange(reach.period).reshape(-1, *[1] * (len(reach.digits) - reach.open - 1)) * reach.pitch
+            table, core = np.array([table[0] + shift, table[1] - shift]), max(reach.pitch, 1)
+        before, after = max(before, table[0].max()), max(after, table[1].max() + 1 - core)
+    return Sides(ceil(before - _HAIR), ceil(after - _HAIR))
+
+
+def lookahead(free: Reach, real: Reach | None, layer: Layer, length: int, span: Fraction) -> Lookahead | None:
+    """From a tensor's reach without the borders and with them. The figures count a position as `span` long."""
+    (dim,) = free.whole_dims
+    units = (layer.shape or ())[dim]
+    in_order = free.open is not None and free.step > 0 and free.digits[free.open].top == units
+    if in_order and free.open is not None:
+        stride = free.pitch / free.digits[free.open].inner
+        steady = max(0, int(_excess(_lasts(free, dim, units), stride, span).max()))
+    elif length % units == 0 or units % length == 0:  # irregular, but there is no doubt about each unit's place
+        stride, steady = length / units, 0
+    else:
+        return None
+    if real is None:
+        return Lookahead(steady, steady, 0, False)
+    lasts = np.broadcast_to(_lasts(real, dim, units), units)
+    excess = _excess(lasts, stride, span)
+    further = np.flatnonzero(excess > steady)
+    if not further.size:
+        return Lookahead(steady, steady, 0, False)
+    most = int(excess.max())
+    if not in_order:
+        return Lookahead(most, most, 0, bool(lasts[further[0]] == length - 1 and 2 * further[0] < units))
+    return Lookahead(most, steady, int(further[-1]) + 1, False)
+
+
+def _lasts(reach: Reach, dim: int, units: int) -> Table:
+    """The last position that each unit along a dimension reads; for an open reach, each in one period."""
+    along = reach.without([place for place, digit in enumerate(reach.digits) if digit.dim != dim])
+    lasts: Table = along.fused(dim, 1, units).table[1].ravel()
+    return lasts
+
+
+def _excess(lasts: Table, stride: float, span: Fraction) -> Table:
+    """Unit i stands for the input up to ceil((i + 1) * stride) - 1."""
+    own = np.ceil((np.arange(len(lasts)) + 1) * stride * float(span) - _HAIR) - 1
+    read = np.floor(lasts * float(span) + _HAIR)
+    return np.where(lasts == NOTHING, 0, read - own)
