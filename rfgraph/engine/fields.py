@@ -95,13 +95,14 @@ class Fields:
         """What the units of these tensors that belong to a core read beyond it."""
         return shifts.halo(self.separate, keys, axis)
 
-    def needs(self, axis: int, axes: Sequence[int], margins: Mapping[str, Margins]) -> Callable[[str], Sides]:
+    def needs(self, axis: int, axes: Sequence[int], margins: Mapping[str, Margins]) -> Callable[[str], Sides | None]:
         """By key, what a piece must hold beyond a core for that tensor's units to be those of the whole.
 
-        `axes` are all that are cut: a flattened map can only be told by its holding several.
+        That is None for a tensor that is not in order. `axes` are all that are cut, by which a flattened map is told.
         """
         anchored = Trace(self.root, axes, anchor=Anchor(axis, margins)).run(self.layers)
-        return lambda key: Sides(*map(max, shifts.halo(anchored, [key], axis), self.halo([key], axis)))
+        in_order = {key for key in anchored.states if Course.of(anchored, key, axis).placing is not None}
+        return lambda key: shifts.halo(anchored, [key], axis) if key in in_order else None
 
     def lookahead(self, key: str, axis: int, span: Fraction = Fraction(1)) -> Lookahead | None:
         """With the real borders; None if the units have no places along the axis. A position is `span` long."""

@@ -258,8 +258,11 @@ def _anchored(reach: Reach, length: int, margins: Margins) -> Reach:
     if reach.open is None or reach.step <= 0:
         return reach
     digit = reach.digits[reach.open]
-    last = length - (digit.size - 1 - margins.tail) * reach.pitch - 1
-    return merge.union([reach, Reach(np.array([[margins.head * reach.pitch], [last]]), (digit,), reach.pitch)])
+    places = np.arange(reach.period) * reach.pitch
+    first = places - margins.head * reach.pitch
+    last = places + length - (digit.size - 1 - margins.tail) * reach.pitch - 1
+    table = np.array([-np.floor(first + 1e-6), np.ceil(last - 1e-6)])
+    return merge.union([reach, Reach(table, (digit,), reach.step)])
 
 
 def _concatenate(pieces: dict[int, Reach], concat: Concat, dependent: int) -> Reach:

@@ -146,6 +146,10 @@ def _with_verdict(plan: Tiling, copies: Copies, proof: Proof, strays: list[Fault
         return replace(plan, seamless=False if seams[0].proved else None, seams=seams)
     whole = {fault.at for fault in proof.faults}
     needed = overlap(copies, proof, whole)
+    if needed is None:
+        output = proof.base.layers[proof.base.outputs[0]]
+        faults = [Fault(output, at, "needs an overlap that cannot be worked out", False) for at in proof.base.judged]
+        return replace(plan, seams=as_seams(faults, plan.axes))
     return replace(
         plan,
         seamless=True,

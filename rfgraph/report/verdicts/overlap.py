@@ -20,8 +20,8 @@ class Overlap(NamedTuple):
     shortest: list[int]
 
 
-def overlap(copies: Copies, proof: Proof, whole: set[int]) -> Overlap:
-    """`whole` holds the axes that are not cut."""
+def overlap(copies: Copies, proof: Proof, whole: set[int]) -> Overlap | None:
+    """`whole` holds the axes that are not cut. None if what an output needs cannot be worked out."""
     copy = _on_the_multiple(copies, proof) or proof.base
     sides, shortest = [], []
     for at, (length, multiple) in enumerate(zip(copy.lengths, proof.multiple)):
@@ -30,6 +30,8 @@ def overlap(copies: Copies, proof: Proof, whole: set[int]) -> Overlap:
             shortest.append(length)
             continue
         needs = _Needs(copy, at, _margins(proof, at))
+        if not all(map(needs.knows, copy.outputs)):
+            return None
         before, after = (max(side) for side in zip((0, 0), *map(needs.around, copy.outputs)))
         sides.append([before + -before % multiple, after + (length - after) % multiple])
         least = max(1, *needs.least_lengths())
@@ -78,14 +80,18 @@ class _Needs:
             track = next(each for each in copy.tracks if each.fields is strand.fields)
             self._by_strand.append((strand, strand.fields.needs(strand.dim, track.dims, margins)))
 
+    def knows(self, key: str) -> bool:
+        local = [needs for strand, needs in self._by_strand if key in strand.fields and strand.course(key).is_local]
+        return all(needs(key) is not None for needs in local)
+
     def around(self, key: str) -> tuple[int, int]:
         before = after = 0
         for strand, needs in self._by_strand:
-            if key in strand.fields:
+            if key in strand.fields and (sides := needs(key)) is not None:
                 # A signal may be a little longer or shorter than its rate says; so is each of its pieces.
                 surplus = strand.fields.length(strand.dim) - self._copy.lengths[self._at] * strand.rate
-                before = max(before, ceil(needs(key).before / strand.rate))
-                after = max(after, ceil((needs(key).after - surplus) / strand.rate))
+                before = max(before, ceil(sides.before / strand.rate))
+                after = max(after, ceil((sides.after - surplus) / strand.rate))
         return before, after
 
     def least_lengths(self) -> Iterator[int]:

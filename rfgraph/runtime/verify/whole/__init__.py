@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from rfgraph.graph.text import dims
+from rfgraph.report.plan import Tiling
 from rfgraph.runtime.runner import RunError, Runner
 from rfgraph.runtime.verify.claims import ModelClaims, Output
-from rfgraph.runtime.verify.older_plan import Tiling
 from rfgraph.runtime.verify.result import Verdict
 from rfgraph.runtime.verify.whole.dependence import check_dependence
 from rfgraph.runtime.verify.whole.experiment import Experiment, distance
