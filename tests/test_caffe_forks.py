@@ -209,3 +209,19 @@ def test_an_unlisted_loss_whose_top_is_read_is_unknown(prototxt):
 def test_a_loss_after_an_unknown_layer_is_unknown(prototxt):
     report = rfgraph.analyze(prototxt(conv("c"), layer("odd", "NeverSeen", "c"), layer("y", "L1Loss", "odd")))
     assert report["y"].status == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("fused", "rf"),
+    [(conv("y", "narrow wide"), 7), (pool("y", "narrow wide", "kernel_size: 3 fused_eltwise: true"), 9)],
+)
+def test_a_sum_that_is_fused_into_a_window(prototxt, fused, rf):
+    row = rfgraph.analyze(prototxt(conv("narrow"), conv("wide", fields="kernel_size: 7 pad: 3"), fused))["y"]
+    assert (row.rf, row.global_via) == ((rf, rf), None)
+
+
+def test_a_pool_inside_a_convolution_is_named_as_a_doubt(prototxt):
+    fields = "convolution_param { num_output: 4 kernel_size: 3 } pooling_param { kernel_size: 2 stride: 2 }"
+    report = rfgraph.analyze(prototxt(layer("y", "Convolution", params=fields)))
+    assert report["y"].stride == (1, 1)
+    assert "pooling_param" in report.warnings[0]

@@ -53,19 +53,22 @@ def _convolve(call: Call, x: ops.Value, outputs: int = 0, groups: int = 0, trans
     outputs, groups = outputs or params.int("num_output"), groups or params.int("group", 1)
     if x.shape[axis] % max(groups, 1) and not call.knows_channels:
         groups = 1
-    if (
-        axis == x.rank - 1 and kernel.size == params.ints("kernel_size")[:1]
-    ):  # with no spatial axis it only mixes channels
+    # Caffe accepts a single kernel_size on a bottom with no spatial axis, and only mixes its channels.
+    if axis == x.rank - 1 and len(params.ints("kernel_size")) == 1 and "kernel_depth" not in params:
         return ops.combine([mix_channels(x, axis, outputs, groups)])
     return (ops.convolve_transposed if transposed else ops.convolve)(x, kernel, outputs, groups, axis)
 
 
-RULES.add(
-    "Convolution NdConvolution DepthwiseConvolution",
-    "Window; `hole` and `filter_stride` are dilations.",
-    lambda call: [_convolve(call, x) for x in call.bottoms],
-    complete=True,
-)
+@RULES.rule("Convolution NdConvolution DepthwiseConvolution", complete=True)
+def convolution(call: Call) -> ops.Results:
+    """Window; `hole` and `filter_stride` are dilations. A bottom with no top of its own is a fused sum."""
+    if "pooling_param" in call.layer.block:
+        call.warn("has a pooling_param, which is ignored as in BVLC Caffe; if its fork pools too, add a Pooling layer")
+    if len(call.site.tensors) >= len(call.bottoms):
+        return [_convolve(call, x) for x in call.bottoms]
+    return ops.combine([call.step(_convolve(call, call[0])), *call.bottoms[1:]])
+
+
 RULES.add(
     "Deconvolution",
     "Transposed window.",
@@ -107,6 +110,8 @@ def deformable_convolution(call: Call) -> ops.Results:
 def _pool(call: Call, x: ops.Value, rounding: Rounding | None = None) -> ops.Results:
     """A second top holds the places of the maxima. Without `rounding`, the layer's fields choose."""
     params = call.params(*_POOLING_PARAMS)
+    if params.flag("fused_eltwise", False):
+        x = call.step(ops.combine(call.bottoms))
     if params.flag("global_pooling", False):
         return [ops.global_pool(x)] * 2
     kernel = _kernel(params, x)
