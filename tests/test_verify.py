@@ -47,3 +47,10 @@ def test_it_names_what_it_cannot_measure(cli, tmp_path):
     assert "could not confirm:\n- found: its status is dynamic" in result.out
     assert "in 1 of 2 tensors" in result.out
     assert "Not measured: found: its status is dynamic" in result.out
+
+
+@pytest.mark.parametrize("error", [-1, 1])
+def test_it_catches_a_wrong_start_where_the_regions_are_right(monkeypatch, error):
+    start = rows._start
+    monkeypatch.setattr(rows, "_start", lambda reach: start(reach) + error)
+    assert "stride and start on axis 2" in rfgraph.verify(FIXTURES / "causal.onnx").differences[0]

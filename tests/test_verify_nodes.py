@@ -127,7 +127,16 @@ def with_resize_to_the_same_shape():
     return net
 
 
-@pytest.mark.parametrize("make", [with_default_attribute, with_old_broadcast, with_resize_to_the_same_shape])
+def with_padding_mid_way():
+    net = Net([1, 1, 64])
+    halves = net.op("Split", "x", axis=2, num_outputs=2, outputs=2)
+    net.op("Concat", *(net.conv(half, 3, pad=[2, 0]) for half in halves), axis=2)
+    return net
+
+
+@pytest.mark.parametrize(
+    "make", [with_padding_mid_way, with_default_attribute, with_old_broadcast, with_resize_to_the_same_shape]
+)
 def test_no_false_alarm(make):
     result = rfgraph.verify(make().model())
     assert (result.differences, result.unconfirmed) == ([], {})

@@ -20,7 +20,8 @@ def falsify(monkeypatch):
     def change(like=None, **fields):
         borrowed = like and rfgraph.analyze(like.model(), like.shape).tiling()
         if borrowed:
-            fields = {"seamless": True, "seams": [], "overlap": borrowed.overlap, "outputs": borrowed.outputs} | fields
+            names = "seamless", "seams", "overlap", "shortest", "outputs"
+            fields = {name: getattr(borrowed, name) for name in names} | fields
         monkeypatch.setattr(subject, "plan_of", lambda report: replace(claims.plan_of(report), **fields))
 
     return change
@@ -149,7 +150,7 @@ def looks_ahead(net, x):
 def test_it_measures_the_look_ahead_exactly(falsify, layers, ahead):
     net = line(layers, pad=[2, 0])
     for claimed, holds in ((0, False), (ahead - 1, False), (ahead, True), (ahead + 1, None)):
-        falsify(lookahead=[claimed], causal=[claimed == 0])
+        falsify(lookahead=[claimed], causal=[claimed == 0], first_units=[0])
         assert verified(net).verdicts[-1].holds is holds, claimed
 
 
@@ -170,6 +171,47 @@ def test_it_does_not_confirm_a_future_that_is_not_read(falsify):
     falsify(lookahead=[None], causal=[False])
     assert outcomes(verified(line(pad=[2, 0])))["not causal along axis 2"] is None
     assert outcomes(verified(line(gated)))["not causal along axis 2"] is True
+
+
+def test_it_catches_a_dropped_axis(monkeypatch):
+    net = Net([1, 1, 16, 16])
+    net.conv("x", 3, pad=1, name="y")
+    assert rfgraph.verify(net.model(), axes=[2]).ok
+    analyse = subject.analyse
+    monkeypatch.setattr(subject, "analyse", lambda *given, **options: analyse(*given, **options | {"axes": [2]}))
+    assert (
+        "y: a window moves along dimension 3 of 'x', which is not among its axes"
+        in rfgraph.verify(net.model()).differences
+    )
+
+
+def test_it_catches_channels_taken_for_an_axis(monkeypatch):
+    analyse = subject.analyse
+    monkeypatch.setattr(subject, "analyse", lambda *given, **options: analyse(*given, **options | {"axes": [1, 2]}))
+    assert "conv0: it reads dimension 1 of 'x' as channels, so that is no spatial axis" in verified(line()).differences
+
+
+def test_a_mask_beside_the_signal_is_cut_with_it():
+    net = line(lambda net, x: net.op("Mul", x, net.input("mask", [1, 1, "time"])))
+    net.shape = {"x": (1, 2, 48), "mask": (1, 1, 48)}
+    result = verified(net)
+    assert (result.ok, outcomes(result)["seamless"]) == (True, True)
+
+
+def test_it_catches_a_second_signal_that_looks_ahead(falsify):
+    def with_faster(net, x):
+        return net.op("Add", x, net.conv(net.input("z", [1, 2, "twice"]), 8, 2, pad=[0, 6], channels=(2, 2)))
+
+    net = line(with_faster, pad=[2, 0])
+    net.shape = {"x": (1, 2, 48), "z": (1, 2, 96)}
+    assert outcomes(verified(net)) == {"seamless": True, "a look-ahead of 3 along axis 2": True}
+    falsify(causal=[True], lookahead=[0], overlap=[[2, 0]])
+    assert outcomes(verified(net)) == {"seamless": False, "causal along axis 2": False}
+
+
+def test_it_catches_a_look_ahead_said_to_end_with_the_first_units(falsify):
+    falsify(steady_lookahead=[0], first_units=[2])
+    assert "after the first 2 units" in verified(line(looks_ahead)).differences[0]
 
 
 @pytest.mark.parametrize("groups", [1, 3, 12])

@@ -194,11 +194,15 @@ class Comparison:
             return
         line, multiple = first.min(tuple(set(range(first.ndim)) - set(lying))), self.multiples[axis]
         middle = (length - ((row.rf or ())[at] or 0)) // 2
+        # A unit starts late where it meets padding, which may lie mid-way too if the axis was cut into parts.
+        shifts = np.arange(0, len(line) * stride, multiple)
+        units = np.minimum(np.rint(shifts / stride).astype(int), len(line) - 1)
+        can_be_late = len(self.source.axes) == 1 and np.count_nonzero(line[units] == start + shifts) < 2
         for shift in ((middle - start) // multiple * multiple + extra for extra in (0, multiple)):
             unit = round(shift / stride)
             if not 0 < unit < len(line) - 1:
                 continue
-            if line[unit] < start + shift or (line[unit] > start + shift and len(self.source.axes) == 1):
+            if line[unit] < start + shift or (line[unit] > start + shift and can_be_late):
                 self.differences.append(
                     f"{row.name}: stride and start on axis {axis} put unit {unit} at {start + shift}, "
                     f"measured {line[unit]:.0f}"

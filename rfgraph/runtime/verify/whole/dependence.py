@@ -28,6 +28,10 @@ def check_dependence(
 ) -> None:
     shape, axes = experiment.shapes[source] or (1,), claims.axes[source]
     dims = [dim for dim, length in enumerate(shape) if length > 1 or dim in axes] or [0]
+    # A mask has no window, and so no axes, but the plan knows which of its dimensions run beside the first input's.
+    tied = {
+        dim for signal in (claims.plan.inputs if claims.plan else ()) if signal.name == source for dim in signal.dims
+    }
     shown: dict[str, set[int]] = {name: set() for name in outputs}
     as_far_as_claimed: set[str] = set()  # a global output must reach past its region, along one axis at least
     problems: dict[str, str] = {}
@@ -45,7 +49,7 @@ def check_dependence(
                     shown[name].add(dim)
                 if not field.is_global or _reaches_past_region(field, dim, changes[name]):
                     as_far_as_claimed.add(name)
-            elif look_for_axes and _slides(experiment, source, dim, name, changes[name]):
+            elif look_for_axes and dim not in tied and _slides(experiment, source, dim, name, changes[name]):
                 problem = f"a window moves along dimension {dim} of '{source}', which is not among its axes"
             if problem:
                 problems.setdefault(name, problem)

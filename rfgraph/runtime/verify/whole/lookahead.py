@@ -23,14 +23,17 @@ def time_verdicts(experiment: Experiment, plan: Tiling, outputs: Mapping[str, Ou
         # `check` may take a yes on any axis. A no matters only along time, and a picture has none.
         if plan.causal[at] is None or not (plan.causal[at] or axis == plan.time_axis):
             continue
-        yield _verdict(_Search(experiment, plan, at, outputs), plan.lookahead[at], axis)
+        yield _verdict(_Search(experiment, plan, at, outputs), plan.lookahead[at], f"along axis {axis}")
+        if (skipped := plan.first_units[at]) and plan.steady_lookahead[at] is not None:
+            where = f"along axis {axis} after the first {plural(skipped, 'unit')}"
+            yield _verdict(_Search(experiment, plan, at, outputs, skipped), plan.steady_lookahead[at], where)
 
 
-def _verdict(search: _Search, claimed: int | None, axis: int) -> Verdict:
+def _verdict(search: _Search, claimed: int | None, where: str) -> Verdict:
     if claimed is None:
-        claim = f"not causal along axis {axis}"
+        claim = f"not causal {where}"
     else:
-        claim = f"a look-ahead of {claimed} along axis {axis}" if claimed else f"causal along axis {axis}"
+        claim = f"a look-ahead of {claimed} {where}" if claimed else f"causal {where}"
     search.run(claimed or 0)
     if claimed is not None and search.clearly > claimed:
         return Verdict(claim, False, f"{search.witness} reads {plural(search.clearly, 'position')} ahead")
@@ -47,11 +50,13 @@ def _verdict(search: _Search, claimed: int | None, axis: int) -> Verdict:
 
 
 class _Search:
-    """For the furthest that any unit reads past its own place, along one axis."""
+    """For the furthest that any unit reads past its own place, along one axis. The first `skipped` do not count."""
 
-    def __init__(self, experiment: Experiment, plan: Tiling, at: int, outputs: Mapping[str, Output]) -> None:
+    def __init__(
+        self, experiment: Experiment, plan: Tiling, at: int, outputs: Mapping[str, Output], skipped: int = 0
+    ) -> None:
         self._experiment, self._plan, self._at, self._outputs = experiment, plan, at, outputs
-        self._length = plan.size[at]
+        self._length, self._skipped = plan.size[at], skipped
         self._tried: dict[int, list[int]] = {}
         self.at_all = self.clearly = 0  # the look-ahead seen so far, by the two standards of `Change`
         self.witness = ""  # the unit behind `clearly`
@@ -93,22 +98,22 @@ class _Search:
             if place is None:
                 self.has_whole_reader |= position == self._length - 1
                 continue
-            self.has_placed_reader = True
-            own_end = _own_end(_first_unit(change.at_all, place), place)
-            self.at_all = max(self.at_all, position - own_end)
-            unit = _first_unit(change.clearly, place)
-            if position - _own_end(unit, place) > self.clearly:
-                self.clearly, self.witness = position - _own_end(unit, place), f"unit {unit} of '{name}'"
-            yield own_end
+            for unit in self._changed_units(change.clearly, place)[:1]:
+                if position - _own_end(unit, place) > self.clearly:
+                    self.clearly, self.witness = position - _own_end(unit, place), f"unit {unit} of '{name}'"
+            for unit in self._changed_units(change.at_all, place)[:1]:
+                self.has_placed_reader = True
+                self.at_all = max(self.at_all, position - _own_end(unit, place))
+                yield _own_end(unit, place)
 
-
-def _first_unit(changed: Array, place: Place) -> int:
-    return int(np.argmax(changed.any(tuple(dim for dim in range(changed.ndim) if dim != place.dim))))
+    def _changed_units(self, changed: Array, place: Place) -> Array:
+        units = np.flatnonzero(changed.any(tuple(dim for dim in range(changed.ndim) if dim != place.dim)))
+        return units[units >= self._skipped]
 
 
 def _own_end(unit: int, place: Place) -> int:
     """The last input position that a unit stands for."""
-    return _ceil((unit + 1) * place.stride) - 1
+    return _ceil((int(unit) + 1) * place.stride) - 1
 
 
 def _ceil(value: float) -> int:
