@@ -98,7 +98,9 @@ def _apply(reach: Reach, step: Rearrangement, all_effects: defaultdict[int, Effe
     if isinstance(step, Split):
         return layout.split(reach, step.axis, step.sizes)
     if isinstance(step, Doubt):
-        if reach.places(step.axes):
+        # A choice by the data among channels, or within a block, is among fixed positions: it may read any of them.
+        among_fixed = step.status is Status.DYNAMIC and reach.whole_dims.isdisjoint(step.axes)
+        if reach.places(step.axes) and not among_fixed:
             effects.status = max(effects.status, step.status)
         return reach
     return _prefix(reach, step, effects) if reach.places((step.axis,)) else reach

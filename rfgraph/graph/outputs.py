@@ -82,11 +82,6 @@ def combine(operands: Sequence[Value], fold: Callable[..., Any] | None = None, r
     return Output(shape, parts, constants=constants, formula=Formula(role, operands, fold))
 
 
-def normalised(value: Value, axes: Iterable[int]) -> Output:
-    """Each cell reads itself, and statistics over these axes."""
-    return Output(value.shape, [value, value.spread(axes)])
-
-
 def concatenate(pieces: Sequence[Value], axis: int) -> Result:
     pieces = [piece for piece in pieces if piece.size] or pieces[:1]
     if len(pieces) == 1:

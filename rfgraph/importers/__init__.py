@@ -21,7 +21,7 @@ from rfgraph.importers import sizing
 from rfgraph.importers.files import Piped, files_of, read_model, rereadable, title_of
 from rfgraph.importers.layer_list import LayerList, LayerSpecs
 from rfgraph.importers.model import Model, Suggested
-from rfgraph.ops.assume import Assumption, window_numbers
+from rfgraph.ops.assume import Assumption, parse_assumption
 from rfgraph.ops.builder import Builder
 from rfgraph.ops.own_rules import Rules, RulesLike, load_rules
 
@@ -71,8 +71,7 @@ def open_recipe(
     if phase.lower() not in ("test", "train"):
         raise RFGraphError(f"the phase is '{phase}', but should be test or train")
     for name, assumption in (assume or {}).items():
-        if assumption not in ("pointwise", "global"):
-            window_numbers(assumption, f"the assumption for '{name}', if not pointwise or global,")
+        parse_assumption(assumption, name)
     own = load_rules(rules)
     if isinstance(model, str | os.PathLike):
         path, title = rereadable(model), title_of(model)

@@ -19,7 +19,7 @@ from rfgraph.graph.own_ends import with_own_ends
 from rfgraph.graph.steps import Shape, Status
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import MISSING, Made, Origin, Value
-from rfgraph.ops.assume import Assumption, assumed_output
+from rfgraph.ops.assume import Assumption, assumed_output, dilated, parse_assumption
 from rfgraph.ops.registry import Registry, Rule
 from rfgraph.ops.registry import Results as Results
 
@@ -110,16 +110,24 @@ class Builder:
         if self.assumptions:
             names = site.name, site.op, site.family or site.op
             self._seen.update(names)
-            assumption = next((self.assumptions[name] for name in names if name in self.assumptions), None)
+            assumption = next(
+                (parse_assumption(self.assumptions[name], name) for name in names if name in self.assumptions), None
+            )
         if rule is None and assumption is None:
             return self._without_rule(site)
         if doubts and not (site.tolerant and assumption is None):
             return self._unsized(site, max(doubts))
-        if assumption is not None or rule is None:
+        if assumption is not None and assumption.kind != "dilation":
             declared = site.declared or (lambda _: None)
-            return [assumed_output(assumption or "", site.operands, declared(tensor)) for tensor in site.tensors]
+            return [assumed_output(assumption, site.operands, declared(tensor)) for tensor in site.tensors]
+        if rule is None:
+            raise RFGraphError("a dilation is assumed for it, but it has no rule; assume its whole window")
         try:
-            return rule()
+            results = rule()
+            if assumption is None:
+                return results
+            listed = [results] if isinstance(results, Value | Output) else results
+            return [dilated(result, assumption.numbers[0]) for result in listed]
         except UnavailableError as error:
             if error.args:
                 self.warnings.append(f"layer '{site.name}' ({site.op}) needs {error}; it and later layers are unknown")

@@ -107,9 +107,12 @@ def _mask_among(factors: Sequence[Value]) -> Array:
     by_size = sorted(factors, key=lambda factor: (factor.size, factor is factors[0]))
     largest = by_size[-1].size
     for factor in by_size if by_size[0].size == largest else by_size[:-1]:
-        is_gain = factor.size == 1 or (factor.rank > 1 and factor.size == factor.shape[0])  # one for each filter
-        if not is_gain and not _holds_weights(factor) and _is_binary(array := factor.array()) and array.any():
-            return array.astype(bool)
+        try:
+            if factor.size > 1 and not _holds_weights(factor) and _is_binary(factor.array()) and factor.array().any():
+                return factor.array().astype(bool)
+        except UnavailableError:
+            if factor.rank < 2 or factor.size != factor.shape[0]:  # a gain for each filter closes no tap
+                raise
     return _ALL_OPEN
 
 

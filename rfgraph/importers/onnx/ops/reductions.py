@@ -66,7 +66,9 @@ def _group_norm(node: Node, groups: int, channel_axis: int) -> Results:
 @rule("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")
 def loss(node: Node) -> Results:
     """Reduces; global over a whole spatial axis."""
-    parts = [node[0].doubted([1], ops.Status.BOUND).reduce([1], keep=False), node[1]]
+    # Fixed labels may pick just one class.
+    scores = node[0] if node[1].key else node[0].doubted([1], ops.Status.BOUND)
+    parts = [scores.reduce([1], keep=False), node[1]]
     each = ops.combine(parts if node.attr("reduction", "mean") == "none" else [part.everywhere(()) for part in parts])
     return [each, ops.normalise(node[0], [1])]
 
