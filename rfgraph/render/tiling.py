@@ -35,7 +35,7 @@ def state_lines(plan: Tiling, rate: float | None) -> Lines:
         pairs = ", ".join(f"{state.output} to {state.input}" for state in plan.states)
         yield f"It carries state: feed {pairs} at the next call. History goes on through that, and is not judged here."
     if plan.chunk is not None:
-        yield f"It gives one answer a call: feed it chunks of {_amount(plan.chunk, rate)} positions."
+        yield f"It gives one answer a call: feed it chunks of {_amount(plan.chunk, rate)}."
     for axis, length in zip(plan.axes, plan.fixed) if None in plan.fixed else ():
         if length is not None:
             yield f"It takes exactly {length} positions along axis {axis}."

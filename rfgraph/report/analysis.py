@@ -59,7 +59,7 @@ def analyse(
     report = _with_chunk(request.analysed(graph), request)
     report.at_own_size = own
     if report.misfits and (advice := accepted_sizes(graph, report.input().key)) is not None:
-        report.warnings.append(f"this size does not suit the model: {advice}")
+        return replace(report, size_warnings=(f"this size does not suit the model: {advice}",))
     return report
 
 

@@ -51,6 +51,7 @@ class Analysis:
     measured_from_layer: bool
     at_own_size: Analysis | None = None  # for a fixed-size file that was asked about another size
     is_stretched: bool = False  # the figures are those of `at_own_size`, and only the shapes follow this size
+    size_warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         graph, nodes, inputs, rows = self.graph, self.nodes, self.inputs, self.rows
@@ -69,6 +70,7 @@ class Analysis:
             for each in inputs
             if each.assumed and each.axes
         ]
+        self.warnings += self.size_warnings
         self._real: dict[tuple[str, str], Reaches] = {}
 
     def __getitem__(self, layer: str | SupportsIndex) -> Row:

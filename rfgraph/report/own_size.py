@@ -36,9 +36,8 @@ def stretched(own: Analysis, asked: Mapping[str, Layer]) -> Analysis | None:
     nodes = _stretched_layers(own.nodes, asked, given, tied, growth)
     inputs = [replace(each, shape=nodes[each.key].shape or each.shape) for each in own.inputs]
     rows = {each.name: make_rows(each.fields, nodes, each.name) for each in inputs}
-    report = Analysis(own.graph, nodes, inputs, rows, own.output_keys, False, own, is_stretched=True)
-    report.warnings.append(_warning(own, given.layers[next(iter(tied))], lengths, multiple))
-    return report
+    warning = _warning(own, given.layers[next(iter(tied))], lengths, multiple)
+    return replace(own, nodes=nodes, inputs=inputs, rows=rows, at_own_size=own, is_stretched=True, size_warnings=(warning,))
 
 
 def _other_length(asked: int, own: int, multiple: int) -> int:

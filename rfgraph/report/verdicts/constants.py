@@ -91,7 +91,7 @@ def _judge(found: Judgement, copy: Copy, others: list[Copy], layer: Layer, numbe
         for other, certain in _differing(copy, others, layer, number, layout):
             reason = _FROM_LENGTH if certain else "mixes in a value that may depend on the input's length"
             faults = [Fault(layer, at, reason, certain) for at in copy.judged if other.lengths[at] != copy.lengths[at]]
-            found.faults += faults
+            found.faults += [] if None in layout.patterns.values() else faults  # one seam is enough for a constant
             found.from_length += faults
 
 
