@@ -124,7 +124,9 @@ def test_the_multiple_is_the_least(name, multiple):
 
 
 def halves(net, x):
-    return net.op("Concat", *(causal(net, half) for half in net.op("Split", x, axis=2, num_outputs=2, outputs=2)), axis=2)
+    return net.op(
+        "Concat", *(causal(net, half) for half in net.op("Split", x, axis=2, num_outputs=2, outputs=2)), axis=2
+    )
 
 
 HARMFUL = {
@@ -280,7 +282,9 @@ def test_a_second_input_follows_the_first_and_is_cut_with_it(rate, extra):
     np.testing.assert_allclose(*joined(net, plan, 7, {"z": sample(report.input("z").shape, 1)}), atol=1e-5)
 
 
-@pytest.mark.parametrize(("shape", "verdict"), [((1, 2, LENGTH), False), ((1, 2, 2 * LENGTH), None), ((1, 2, 37), True)])
+@pytest.mark.parametrize(
+    ("shape", "verdict"), [((1, 2, LENGTH), False), ((1, 2, 2 * LENGTH), None), ((1, 2, 37), True)]
+)
 def test_a_pooled_second_input_is_a_signal_only_if_it_keeps_step(shape, verdict):
     net = Net([1, 2, "frames"])
     net.op("Add", centred(net, "x"), net.op("GlobalAveragePool", net.input("z", [1, 2, "other"])))

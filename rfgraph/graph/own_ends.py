@@ -15,21 +15,21 @@ class _Run(NamedTuple):
     last: int
 
 
-def with_own_ends(concat: Concat, links: Sequence[Link], layers: Mapping[str, Layer]) -> Concat:
+def with_own_ends(concat: Concat, links: tuple[Link, ...], layers: Mapping[str, Layer]) -> tuple[Concat, tuple[Link, ...]]:
     """If all pieces are runs of one map, say which is its interior and which of the others come from its far end.
 
     Circular padding of x is [x[-2:], x, x[:2]], with laps (1, 0, -1). Reflection is [x[2:0:-1], x], with laps (0, 0).
     """
     if len(links) < 2 or any(link.steps for link in links) or len({link.source for link in links}) == 1:
-        return concat
+        return concat, links
     runs = {link.piece: _run_of(link.source, concat.axis, concat.sizes[link.piece], layers) for link in links}
     if len({run.origin for run in runs.values()}) > 1:
-        return concat
+        return concat, links
     middle = (len(concat.sizes) - 1) / 2
     interior = max(runs, key=lambda piece: (concat.sizes[piece], -abs(piece - middle)))
     # Two equal pieces are a swap of halves, in which neither is a mere border.
     if len(links) == 2 and 2 * concat.sizes[interior] <= sum(concat.sizes):
-        return concat
+        return concat, links
     length = (layers[runs[interior].origin].shape or ())[concat.axis]
     laps = [0] * len(concat.sizes)
     for piece, run in runs.items():
@@ -39,7 +39,18 @@ def with_own_ends(concat: Concat, links: Sequence[Link], layers: Mapping[str, La
             laps[piece] = -1
     cells = [cell for piece, run in runs.items() if piece != interior for cell in (run.first, run.last)]
     depth = max(min(cell + 1, length - cell) for cell in cells)
-    return concat._replace(wrapped=interior, laps=tuple(laps), depth=depth)
+    direct = (_without_repeating(link, runs[link.piece], concat, layers) for link in links)
+    return concat._replace(wrapped=interior, laps=tuple(laps), depth=depth), tuple(direct)
+
+
+def _without_repeating(link: Link, run: _Run, concat: Concat, layers: Mapping[str, Layer]) -> Link:
+    """Read a repeated edge cell straight from the map. Repeating one cell is otherwise a gate, and so global."""
+    size, shape = concat.sizes[link.piece], layers[run.origin].shape or ()
+    if size == 1 or run.first != run.last:
+        return link
+    step = Slice(concat.axis, shape[concat.axis], size, 1, 0, -run.first, 1)
+    step.takes, step.gives = shape, layers[link.source].shape or ()
+    return Link(run.origin, (step,), link.piece)
 
 
 def _run_of(key: str, axis: int, size: int, layers: Mapping[str, Layer]) -> _Run:

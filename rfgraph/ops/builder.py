@@ -168,7 +168,9 @@ class Builder:
             self.replaced.add(key)
         shape = self.shapes.get(key, shape)
         kind = "Merge" if result.kind == "Other" and len({link.source for link in links}) > 1 else result.kind
-        concat = result.concat and with_own_ends(result.concat, links, self.layers)
+        concat = result.concat
+        if concat is not None:
+            concat, links = with_own_ends(concat, links, self.layers)
         constants = (*result.constants, *(part for part in result.parts if part.key is None and not part.doubt))
         self.layers[key] = Layer(
             key, site.name, site.op, tensor, kind, shape, len(self.layers),

@@ -10,6 +10,7 @@ import numpy as np
 
 from rfgraph.engine.centres import Centres
 from rfgraph.engine.unread import unread_cells
+from rfgraph.graph.layers import upstream
 from rfgraph.graph.text import axis_names, dims, listing, number, per_axis
 from rfgraph.report.outcome import outcomes
 from rfgraph.report.rows import Lengths, Row
@@ -122,6 +123,7 @@ def _unread(report: Analysis, source: Input) -> Sought:
 def _global(report: Analysis, source: Input) -> Sought:
     rows = report.rows[source.name]
     keys = {key for key, _, axis in source.fields.separate.cuts if axis in source.axes}
+    keys &= upstream(report.nodes, report.output_keys).keys()
     causes = list({row.name: row for key, row in reversed(rows.items()) if key in keys}.values())[::-1]
     if causes:
         verb = "reads" if len(causes) == 1 else "read"

@@ -37,7 +37,9 @@ def stretched(own: Analysis, asked: Mapping[str, Layer]) -> Analysis | None:
     inputs = [replace(each, shape=nodes[each.key].shape or each.shape) for each in own.inputs]
     rows = {each.name: make_rows(each.fields, nodes, each.name) for each in inputs}
     warning = _warning(own, given.layers[next(iter(tied))], lengths, multiple)
-    return replace(own, nodes=nodes, inputs=inputs, rows=rows, at_own_size=own, is_stretched=True, size_warnings=(warning,))
+    return replace(
+        own, nodes=nodes, inputs=inputs, rows=rows, at_own_size=own, is_stretched=True, size_warnings=(warning,)
+    )
 
 
 def _other_length(asked: int, own: int, multiple: int) -> int:
