@@ -14,7 +14,7 @@ from rfgraph import limits
 from rfgraph.engine import merge, paths
 from rfgraph.engine.channels import mixed_dims
 from rfgraph.engine.paths import Routes
-from rfgraph.engine.reach import Digit, Kind, Reach, Reaches
+from rfgraph.engine.reach import Kind, Reach, Reaches
 from rfgraph.engine.rules import Effects, carry
 from rfgraph.errors import LimitError
 from rfgraph.graph.layers import Concat, Layer, Link
@@ -188,7 +188,9 @@ class Trace:
         arriving = [branch.reaches[axis] for branch in alive]
         if layer.concat:
             pieces = {branch.piece: reach for branch, reach in zip(alive, arriving)}
-            reach = self._as_union(layer, layer.concat, arriving) or _concatenate(pieces, layer.concat, len(branches))
+            is_flattened = sum(layer.concat.axis in each.long_dims for each in alive[0].reaches.values()) > 1
+            padded = None if is_flattened else _as_padding(pieces, layer.concat, len(branches))
+            reach = padded or self._as_union(layer, layer.concat, arriving) or merge.concatenate(pieces, layer.concat)
         else:
             reach = merge.union(arriving)
         if self.anchor is not None and self.anchor.axis == axis:
@@ -265,7 +267,7 @@ def _anchored(reach: Reach, length: int, margins: Margins) -> Reach:
     return merge.union([reach, Reach(table, (digit,), reach.step)])
 
 
-def _concatenate(pieces: dict[int, Reach], concat: Concat, dependent: int) -> Reach:
+def _as_padding(pieces: dict[int, Reach], concat: Concat, dependent: int) -> Reach | None:
     """Padding written as a concatenation (a constant, a cache, or the map's own ends) is a border like any other."""
     main = concat.wrapped
     if dependent == 1:
@@ -274,10 +276,13 @@ def _concatenate(pieces: dict[int, Reach], concat: Concat, dependent: int) -> Re
             main = only
     if main is not None and main in pieces:
         reach, length = pieces[main], concat.sizes[main]
-        if Digit(concat.axis, 1, length, Kind.OPEN) in reach.digits:
+        if reach.open is not None and (reach.digits[reach.open].dim, reach.digits[reach.open].top) == (
+            concat.axis,
+            length,
+        ):
             pad = Pad(concat.axis, length, sum(concat.sizes), sum(concat.sizes[:main]), "constant")
             return carry({0: reach}, (pad,), defaultdict(Effects)).get(0, reach)
-    return merge.concatenate(pieces, concat)
+    return None
 
 
 def _overstated_axes(branches: list[Reaches], axes: Sequence[int]) -> list[int]:

@@ -1,6 +1,6 @@
 """Padding and rolls that an exporter wrote as a concatenation of pieces of one map."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from rfgraph.graph.layers import Concat, Layer, Link
@@ -15,7 +15,9 @@ class _Run(NamedTuple):
     last: int
 
 
-def with_own_ends(concat: Concat, links: tuple[Link, ...], layers: Mapping[str, Layer]) -> tuple[Concat, tuple[Link, ...]]:
+def with_own_ends(
+    concat: Concat, links: tuple[Link, ...], layers: Mapping[str, Layer]
+) -> tuple[Concat, tuple[Link, ...]]:
     """If all pieces are runs of one map, say which is its interior and which of the others come from its far end.
 
     Circular padding of x is [x[-2:], x, x[:2]], with laps (1, 0, -1). Reflection is [x[2:0:-1], x], with laps (0, 0).

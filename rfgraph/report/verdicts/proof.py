@@ -32,6 +32,7 @@ class Proof:
     multiple: list[int]
     faults: list[Fault] = field(default_factory=list)
     grown: Copy | None = None  # a longer one, if the model has a free length and runs at it
+    growth: list[Fault] = field(default_factory=list)  # the faults of layers that do not follow the input's length
     constants: Judgement = field(default_factory=Judgement)
 
 
@@ -108,6 +109,7 @@ def _compare_sizes(copies: Copies, proof: Proof, spread: list[int]) -> list[Copy
             # The size asked about is a fact. A piece need not be so short, nor an input so long, as the others are.
             faults = (fault for at in moving for fault in growth_faults(base, other, at))
             found += [fault if other is copies.given else _at_length(fault, lengths) for fault in faults]
+    proof.growth = found
     proof.faults += found
     return others
 

@@ -110,6 +110,10 @@ def _size_dependence(proof: Proof, key: str, strand: Strand, at: int) -> Fault |
     if layer is None and proof.grown is not None:
         layer = departs_at(proof.base, proof.grown, key, at)
     if layer is None:
+        layer = next(
+            (each.layer for each in proof.growth if each.proved and each.at == at and each.layer in feeding), None
+        )
+    if layer is None:
         return None
     return Fault(layer, at, "depends on the input's length", False, STOP_BEFORE)
 
