@@ -6,7 +6,7 @@ from math import gcd
 import numpy as np
 
 from rfgraph import limits
-from rfgraph.engine import layout
+from rfgraph.engine import layout, masks
 from rfgraph.engine.reach import LONGEST_PERIOD, NOTHING, Kind, Reach, Reaches, Table
 from rfgraph.graph.steps import (
     NO_CELL,
@@ -14,6 +14,7 @@ from rfgraph.graph.steps import (
     Broadcast,
     Doubt,
     Join,
+    Masked,
     Permute,
     Prefix,
     Rearrangement,
@@ -97,9 +98,11 @@ def _apply(reach: Reach, step: Rearrangement, all_effects: defaultdict[int, Effe
         return layout.rejoined(layout.join(reach, step.axis, step.sizes))
     if isinstance(step, Split):
         return layout.split(reach, step.axis, step.sizes)
+    if isinstance(step, Masked):
+        return _masked(reach, step, effects)
     if isinstance(step, Doubt):
         # A choice by the data among channels, or within a block, is among fixed positions: it may read any of them.
-        among_fixed = step.status is Status.DYNAMIC and reach.whole_dims.isdisjoint(step.axes)
+        among_fixed = (step.whole or step.status is Status.DYNAMIC) and reach.whole_dims.isdisjoint(step.axes)
         if reach.places(step.axes) and not among_fixed:
             effects.status = max(effects.status, step.status)
         return reach
@@ -116,6 +119,19 @@ def _reduce(reach: Reach, places: list[int], effects: Effects) -> Reach | None:
         effects.context += reduced.width - reach.width
         effects.blocked = True
     return reduced.settled()
+
+
+def _masked(reach: Reach, step: Masked, effects: Effects) -> Reach | None:
+    result = masks.through_mask(reach, step)
+    if step.axis in reach.whole_dims and step.query is not None:
+        effects.slid = effects.spanned = True
+    elif any(reach.digits[place].kind is Kind.PART for place in reach.places((step.axis,))):
+        effects.blocked = True
+    if isinstance(result, masks.Endless):
+        effects.before, effects.after = result
+        return None
+    effects.context += max(0, result.width - reach.width)
+    return None if result.width == NOTHING else result
 
 
 def _prefix(reach: Reach, step: Prefix, effects: Effects) -> Reach | None:

@@ -3,14 +3,24 @@
 from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rfgraph import limits
 from rfgraph.graph.constant import Budget
 from rfgraph.graph.layers import Layer, Link
-from rfgraph.graph.steps import NO_CELL, AxisMap, Broadcast, Doubt, Permute, Prefix, Rearrangement, Reduce, Reshape
+from rfgraph.graph.patterns import Mask
+from rfgraph.graph.steps import (
+    NO_CELL,
+    AxisMap,
+    Broadcast,
+    Doubt,
+    Masked,
+    Permute,
+    Prefix,
+    Rearrangement,
+    Reduce,
+    Reshape,
+)
 
-Mask = NDArray[np.bool_]
 Needs = dict[int, Mask]  # by dimension, the cells that are read; all of an absent dimension may be
 
 _CHUNK = 1 << 20
@@ -47,6 +57,9 @@ def _through_link(layer: Layer, link: Link, needs: Needs, budget: Budget) -> Nee
 
 
 def _through_step(step: Rearrangement, needs: Needs) -> Needs:
+    if isinstance(step, Masked):
+        others = tuple(dim for dim in range(step.open.ndim) if dim != step.axis)
+        return _trimmed({**needs, step.axis: np.asarray(step.open.any(others))})
     if not needs or isinstance(step, Doubt):
         return needs
     if isinstance(step, Reduce | Broadcast | Prefix):

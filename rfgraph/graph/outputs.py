@@ -32,6 +32,8 @@ class Role(Enum):
     SELECT = auto()  # of a condition, the value if it holds, and the value if not
     SOFTMAX = auto()
     PRODUCT = auto()  # a sum of products, such as a matrix product
+    SUM = auto()
+    ATTENTION = auto()  # of queries and keys, each lined up with the scores, then the values and any masks
 
 
 class Formula(NamedTuple):

@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 from enum import Enum, IntEnum
 from fractions import Fraction
+from functools import cached_property
 from math import ceil, gcd, lcm
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+
+from rfgraph.graph.patterns import NO_CELL as NO_CELL
+from rfgraph.graph.patterns import Cells as Cells
+from rfgraph.graph.patterns import ListPattern, Mask, MaskPattern, list_pattern, mask_pattern
 
 Shape = tuple[int, ...]
-Cells = NDArray[np.int64]
-
-NO_CELL = -(1 << 62)
 
 
 class Status(IntEnum):
@@ -99,6 +100,29 @@ class Doubt(Shaped):
 
     axes: tuple[int, ...]
     status: Status
+    whole: bool = False  # and only if the whole of that axis does, not a window of it
+
+
+@dataclass(eq=False, repr=False)
+class Masked(Shaped):
+    """Each cell reads those cells of its row along `axis` that are open, as a query reads keys under a mask."""
+
+    axis: int
+    query: int | None  # the dimension of the queries, if the mask has one
+    open: Mask  # of the tensor's rank, with length 1 along each dimension on which it does not vary
+
+    @cached_property
+    def pattern(self) -> MaskPattern | None:
+        return None if self.query is None else mask_pattern(np.moveaxis(self.open, (self.query, self.axis), (-2, -1)))
+
+    @property
+    def margins(self) -> tuple[int, int] | None:
+        """As for an `AxisMap`, along the queries. It has that meaning only where the keys are a whole axis."""
+        return self.pattern and self.pattern.margins
+
+    @property
+    def wraps(self) -> bool:
+        return self.pattern is not None and self.pattern.wraps
 
 
 @dataclass(eq=False, repr=False)
@@ -111,14 +135,6 @@ class AxisMap(Shaped):
 
     slides: ClassVar[bool] = False  # whether it makes the axis a spatial one
     is_listed: ClassVar[bool] = False  # whether it holds a list of cells, as long as the map
-
-    @property
-    def margins(self) -> tuple[int, int] | None:
-        return 0, 0
-
-    @property
-    def wraps(self) -> bool:
-        return False
 
     @property
     def count(self) -> int:
@@ -148,6 +164,16 @@ class AxisMap(Shaped):
     @property
     def leaves_gaps(self) -> bool:
         """Whether it is meant to make outputs that read nothing."""
+        return False
+
+    @property
+    def margins(self) -> tuple[int, int] | None:
+        """Of a list: how many outputs at each end depart from its pattern; None if it has none."""
+        return 0, 0
+
+    @property
+    def wraps(self) -> bool:
+        """Whether those outputs read the far end."""
         return False
 
     def taps(self, outputs: Cells) -> Cells:
@@ -381,17 +407,39 @@ class Take(AxisMap):
     def count(self) -> int:
         return len(self.cells)
 
+    @cached_property
+    def pattern(self) -> ListPattern | None:
+        return list_pattern(self.cells, self.length)
+
     @property
-    def period(self) -> None:
-        return None
+    def period(self) -> tuple[int, int] | None:
+        return self.pattern and (self.pattern.outputs, self.pattern.inputs)
+
+    @property
+    def context(self) -> float:
+        if self.pattern is None:
+            return 0
+        first = self.pattern.first
+        return float((first.max(0) - first.min(0, where=first != NO_CELL, initial=-NO_CELL)).max(initial=0))
+
+    @property
+    def margins(self) -> tuple[int, int] | None:
+        return self.pattern and self.pattern.margins
+
+    @property
+    def wraps(self) -> bool:
+        return self.pattern is not None and self.pattern.wraps
 
     @property
     def leaves_gaps(self) -> bool:
         return bool((self.cells == NO_CELL).all(0).any())
 
     def taps(self, outputs: Cells) -> Cells:
+        return self.real_taps(outputs) if self.pattern is None else self.pattern.cells(outputs)
+
+    def real_taps(self, outputs: Cells) -> Cells:
         return self.cells[:, outputs]
 
 
-Rearrangement = Permute | Reshape | Split | Join | Reduce | Broadcast | Prefix | Doubt
+Rearrangement = Permute | Reshape | Split | Join | Reduce | Broadcast | Prefix | Doubt | Masked
 Step = Rearrangement | AxisMap

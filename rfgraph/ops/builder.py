@@ -14,12 +14,13 @@ from rfgraph import limits
 from rfgraph.errors import MisfitError, RFGraphError, argument, no_such
 from rfgraph.graph.constant import Budget, UnavailableError
 from rfgraph.graph.layers import Facts, Layer, Link
-from rfgraph.graph.outputs import Output, Result
+from rfgraph.graph.outputs import Formula, Output, Result, Role
 from rfgraph.graph.own_ends import with_own_ends
 from rfgraph.graph.steps import Shape, Status
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import MISSING, Made, Origin, Value
 from rfgraph.ops.assume import Assumption, assumed_output, dilated, parse_assumption
+from rfgraph.ops.masks import apply_masks
 from rfgraph.ops.registry import Registry, Rule
 from rfgraph.ops.registry import Results as Results
 
@@ -58,6 +59,7 @@ class Builder:
     budget: Budget = field(default_factory=Budget)
     replaced: set[str] = field(default_factory=set)  # layers given a shape, and all that read them
     count: int = 0  # layers seen, constant ones too
+    _formulas: dict[str, Formula] = field(default_factory=dict)  # by key
     _repeats: Counter[str] = field(default_factory=Counter)
     _unruled: dict[str, list[str]] = field(default_factory=dict)
     _seen: set[str] = field(default_factory=set)
@@ -154,7 +156,9 @@ class Builder:
                 if result is not MISSING:
                     result.made = max(result.made, _made_of(site))
                 return result
-            result = Output(None if result.doubt else result.shape, [result], status=result.doubt or Status.EXACT)
+            formula = Formula(Role.COPY, [result]) if result in site.operands else None
+            status = result.doubt or Status.EXACT
+            result = Output(None if result.doubt else result.shape, [result], status=status, formula=formula)
         shape = result.shape
         if shape is not None:
             _check_shape(shape)
@@ -177,6 +181,8 @@ class Builder:
             links, concat, result.geometry, result.status, constants, _settings(site, constants), result.unproved,
             rounding=result.rounding,
         )  # fmt: skip
+        if result.formula is not None:
+            self._formulas[key] = result.formula
         return Value(shape or (), key, doubt=result.status if shape is None else None)
 
     def _new_key(self, name: str, tensor: str) -> str:
@@ -198,6 +204,7 @@ class Builder:
             )
         for name, error in self.misfits[:3]:
             self.warnings.append(f"layer '{name}' does not fit this input: {error}. It and later layers are left out")
+        self.layers |= apply_masks(self.layers, self._formulas)
         graph: Graph = nx.DiGraph()
         graph.add_nodes_from((key, _attributes(layer)) for key, layer in self.layers.items())
         graph.add_edges_from((link.source, key) for key, layer in self.layers.items() for link in layer.links)

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from rfgraph.graph.outputs import Formula, Output, Role, combine
+import numpy as np
+
+from rfgraph.graph.outputs import Formula, Output, Result, Role, combine
 from rfgraph.graph.value import Value, derive
 from rfgraph.ops import windows
 from rfgraph.ops.cellwise import lined_up
@@ -24,12 +26,14 @@ def softmax(x: Value, axes: Iterable[int]) -> Output:
     return output
 
 
-def reduce(x: Value, axes: Iterable[int], keep: bool = True, fold: Callable[..., Any] | None = None) -> Value:
+def reduce(x: Value, axes: Iterable[int], keep: bool = True, fold: Callable[..., Any] | None = None) -> Result:
     """`fold` is NumPy's function for it, in case `x` is a constant that decides a shape."""
     axes = tuple(axes)
     reduced = x.reduce(axes, keep)
     if fold is not None and x.key is None:
         reduced.constant = derive(partial(fold, axis=axes, keepdims=keep), reduced.shape, [x])
+    if fold is np.sum and x.key is not None:
+        return Output(reduced.shape, [reduced], formula=Formula(Role.SUM))
     return reduced
 
 

@@ -44,7 +44,6 @@ class Surroundings(Protocol):
     builder: Builder
     store: Store
     opsets: dict[str, int]
-    producers: dict[str, Node]
 
     def attributes_of(self, proto: Proto) -> dict[str, Proto]: ...
 

@@ -67,7 +67,6 @@ class Scope:
     prefix: str = ""  # keeps apart the layers of a body that is used more than once
     arguments: dict[str, Proto] = field(default_factory=dict)  # the attributes of the calling node
     callers: tuple[object, ...] = ()
-    producers: dict[str, Node] = field(default_factory=dict)  # by key, for rules that look back
 
     def run(self, graph: Proto) -> list[Value]:
         store, budget = self.store, self.builder.budget
@@ -139,8 +138,6 @@ class Scope:
         results = node.run(rule)
         for output, value in zip(outputs, results):
             self.values[output] = value
-            if value.key is not None:
-                self.producers[value.key] = node
 
     def _call(self, function: Proto, node: Node) -> Results:
         if any(function is caller for caller in self.callers):
@@ -155,7 +152,6 @@ class Scope:
             f"{node.site.name}/",
             {attribute.name: attribute for attribute in function.attribute_proto} | node.attributes,
             (*self.callers, function),
-            self.producers,
         )
         body._run_nodes(function.node)
         return body._outputs(function.output, "its function")

@@ -2,7 +2,6 @@
 
 from rfgraph import ops
 from rfgraph.importers.onnx.node import Node, entry, rule
-from rfgraph.importers.onnx.ops.masked_attention import masked_attention
 from rfgraph.ops import Results, Value
 
 CONTRACTS = "Mixes the contracted axis; global if that is a whole spatial axis."
@@ -23,7 +22,7 @@ def _by_row(node: Node, *positions: int) -> list[Value]:
     return [each.unsqueeze([1]) if each.rank == 1 else each for each in node.given(*positions) if each.size > 1]
 
 
-entry("MatMul", CONTRACTS, lambda node: masked_attention(node) or _product(node, node[0], node[1], []), complete=True)
+entry("MatMul", CONTRACTS, lambda node: _product(node, node[0], node[1], []))
 entry(
     "ms/FusedMatMul ms/MatMulInteger16 ms/MatMulIntegerToFloat ms/TransposeMatMul",
     CONTRACTS,
