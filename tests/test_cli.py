@@ -7,10 +7,12 @@ import subprocess
 import sys
 
 import pytest
-from conftest import FIXTURES, ROOT
+from conftest import FIXTURES, ROOT, layer
 from models import Net
 
 import rfgraph
+from rfgraph.cli.arguments import parse
+from rfgraph.cli.commands import COMMANDS
 
 ALEXNET = FIXTURES / "alexnet.onnx"
 COMMAND = [sys.executable, "-m", "rfgraph"]
@@ -220,3 +222,52 @@ def test_a_closed_pipe():
     process.stdout.close()
     with process:
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
+def test_each_command_has_help_and_examples_that_parse(command, capsys):
+    with pytest.raises(SystemExit):
+        parse([command.name, "--help"])
+    shown = capsys.readouterr().out
+    assert [option.flags for option in command.options if option.flags[0] not in shown] == []
+    assert {parse([command.name, *example.split()])[0].name for example in command.examples} == {command.name}
+
+
+def test_axes_override_the_inference(cli):
+    assert "spatial axis 3" in cli(ALEXNET, "--axes", "3").out
+    assert cli(ALEXNET, "--axes", "2,-1") == cli(ALEXNET)
+    assert cli(ALEXNET, "--axes", "7").fails_with("--axes", "1x3x224x224")
+
+
+def test_rules_come_from_a_file(cli, prototxt, tmp_path):
+    (rules := tmp_path / "own.py").write_text(
+        "from rfgraph import ops\nrules = ops.Rules()\n"
+        "rules.add('Blur', 'A blur.', lambda call: ops.pool(call[0], ops.Kernel(5)))\n"
+    )
+    model = prototxt(layer("blur", "Blur"))
+    assert "receptive field 5x5" in cli(model, "--rules", rules).out
+    assert cli("check", model, model, "--rules", rules) == (0, "OK\n", "")
+    assert cli(model, "--rules", rules, "-o", rules, "--format", "json").fails_with("will not overwrite")
+
+
+def test_state_gets_a_line_of_its_own_and_meets_no_requirement(cli, tmp_path):
+    net = Net([1, 1, 32])
+    joined = net.op("Concat", net.input("cache", [1, 1, 4]), "x", axis=2)
+    net.conv(joined, 5, name="y")
+    net.op("Slice", joined, [-4], [1 << 30], [2], name="new_cache")
+    model = net.save(tmp_path / "streaming.onnx", "y", "new_cache")
+    assert cli(model).out.splitlines()[-2:] == ["new_cache: state, fed back to cache", "y: receptive field 5, stride 1"]
+    assert cli("check", model, "--min-rf", 5).status == 0
+
+
+def test_the_page_of_a_fixed_size_file_is_drawn_at_its_own_size(cli, tmp_path):
+    net = Net([1, 1, 16, 16])
+    net.op("Resize", net.conv("x", 3, 2, 1), None, None, [1, 1, 16, 16])
+    result = cli(net.save(tmp_path / "fixed.onnx"), "--size", 64, "--format", "html")
+    assert result.status == 0 and '"size":[16,16]' in result.out
+
+
+@pytest.mark.parametrize("arguments", [["--format", "json"], ["--format", "html"], [ALEXNET, "--format", "csv"]])
+def test_saved_warnings_name_options(cli, arguments):
+    shown = cli(FIXTURES / "causal.onnx", *arguments).out
+    assert "set one with --size" in shown and "`size=`" not in shown

@@ -7,20 +7,26 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from rfgraph.errors import RFGraphError, argument
+from rfgraph.graph.layers import facts_of
 from rfgraph.graph.shapes import ShapeLike
 from rfgraph.importers.files import rereadable
+from rfgraph.ops.own_rules import load_rules
 from rfgraph.render import check as _check_text  # noqa: F401  (makes the result printable)
 from rfgraph.report.analysis import analyse
-from rfgraph.report.baseline import Data, changes, read_report, validated
-from rfgraph.report.check import Check, field_failures
+from rfgraph.report.baseline import read_report, validated
+from rfgraph.report.check import Check, field_failures, lost_layers, uncompared_layers
+from rfgraph.report.comparing.changes import Change, changes
+from rfgraph.report.comparing.stages import Data
 from rfgraph.report.core import Analysis
 from rfgraph.report.document import document
 from rfgraph.report.gates import verdict_failures
-from rfgraph.report.rates import input_rate, whole_positions
+from rfgraph.report.rates import input_rate, rate_meaning, rate_warnings, whole_positions
 
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
     from rfgraph.importers import ModelLike
+
+_ABOUT_THE_REPORT = ("source", "target", "axes", "time_axis")  # a graph holds the other options
 
 
 def check(
@@ -38,29 +44,38 @@ def check(
 ) -> Check:
     """Compare a model with a saved report or a second model, and test its outputs against the requirements.
 
-    `options` go to `analyze`, for both models.
+    max_lookahead: input positions; or a time such as "20ms", with the input's `rate` or the `output_rate`.
+    `options`, such as `time_axis`, go to `analyze`, for both models.
     """
-    if baseline is None and min_rf is None and max_rf is None and not causal and not seamless and max_lookahead is None:
+    if all(each is None for each in (baseline, min_rf, max_rf, max_lookahead)) and not causal and not seamless:
         raise RFGraphError(
             "there is nothing to check; give a baseline, "
             f"or a requirement such as {argument('max_rf')} or {argument('causal', True)}"
         )
+    if options.get("rules") is not None:
+        options["rules"] = load_rules(options["rules"])  # once for both models
     if isinstance(baseline, str | os.PathLike):
         baseline = rereadable(baseline)
     saved = _saved(baseline)
-    report = model if isinstance(model, Analysis) else _at_saved_size(model, saved, options)
-    if saved is None and baseline is not None:
-        saved = document(analyse(baseline, **options))  # type: ignore[arg-type]
-    found = [] if saved is None else changes(saved, document(report))
-    failures = list(field_failures(report, min_rf, max_rf))
-    if min_rf is not None or max_rf is not None or causal or seamless:
-        failures += [f"layer {name} does not fit this input" for name in report.misfits]
-    limit = (
-        None if max_lookahead is None else whole_positions(report, max_lookahead, input_rate(report, rate, output_rate))
-    )
-    if causal or seamless or limit is not None:
-        failures += verdict_failures(report, seamless, 0 if causal else limit)
-    return Check(not found and not failures, found, failures, report.warnings)
+    report = _with_axes(model, options) if isinstance(model, Analysis) else _at_saved_size(model, saved, options)
+    failures, warnings = list(lost_layers(report)), list(report.warnings)
+
+    found: list[Change] = []
+    if baseline is not None:
+        saved = saved or document(analyse(baseline, **options))  # type: ignore[arg-type]
+        found = changes(saved, document(report), report)
+        failures += uncompared_layers(report)
+    failures += field_failures(report, min_rf, max_rf)
+
+    per_second = input_rate(report, rate, output_rate)
+    if per_second is not None:
+        warnings += rate_warnings(report, per_second, output_rate is not None)
+    limit = None if max_lookahead is None else whole_positions(report, max_lookahead, per_second)
+    limit = 0 if causal else limit
+    if seamless or limit is not None:
+        failures += verdict_failures(report, seamless, limit)
+    meaning = rate_meaning(report, report.input(), per_second)
+    return Check(not found and not failures, found, failures, warnings, limit, meaning)
 
 
 def _saved(baseline: object) -> Data | None:
@@ -71,15 +86,32 @@ def _saved(baseline: object) -> Data | None:
     return read_report(baseline) if isinstance(baseline, str | os.PathLike) else None
 
 
+def _with_axes(report: Analysis, options: dict[str, Any]) -> Analysis:
+    """A finished report, taken again if the caller names its axes or its time."""
+    axes, time_axis = options.get("axes"), options.get("time_axis")
+    if axes is None and time_axis is None:
+        return report
+    first, keys = report.input(), report.output_keys
+    stops_early = len(keys) == 1 and keys != facts_of(report.graph).outputs
+    return analyse(
+        report.graph,
+        source=first.name if report.measured_from_layer else None,
+        target=keys[0] if stops_early else None,
+        size=first.size if report.is_stretched else None,
+        axes=axes,
+        time_axis=time_axis,
+    )
+
+
 def _at_saved_size(model: ModelLike | Graph, saved: Data | None, options: dict[str, Any]) -> Analysis:
     """A model with no size of its own is analysed at the baseline's, since SAME padding moves with the size."""
     report = analyse(model, **options)
     old = next((each for each in (saved or {}).get("inputs", ()) if each["axes"]), None)
     source = report.input()
-    if old is None or not source.assumed or options.get("size") or len(old["axes"]) != len(source.axes):
+    if old is None or not source.assumed or options.get("size") is not None or len(old["axes"]) != len(source.axes):
         return report
     size = tuple(old["shape"][axis] for axis in old["axes"])
     if size == source.size:
         return report
-    # The graph holds the other options, and a piped model cannot be read twice.
-    return analyse(report.graph, source=options.get("source"), target=options.get("target"), size=size)
+    kept: dict[str, Any] = {name: options.get(name) for name in _ABOUT_THE_REPORT}
+    return analyse(report.graph, size=size, **kept)

@@ -47,8 +47,7 @@ class Job:
 
         inputs = self.models if self.baseline is None else [*self.models, self.baseline]
         protected: list[PathLike] = [file for path in inputs for file in files_of(path)]
-        if self.arguments.image:
-            protected.append(self.arguments.image)
+        protected += [path for path in (self.arguments.image, *(self.arguments.rules or ())) if path]
         refuse_to_overwrite(self.output, protected)
         return protected
 
@@ -59,13 +58,13 @@ class Job:
 
     def analysis_options(self) -> dict[str, Any]:
         """The keywords for `analyze`."""
-        options = self.given("source", "target", "size", "phase", "axes", "time_axis")
+        options = self.given("source", "target", "size", "phase", "rules", "axes", "time_axis")
         if self.arguments.input_shape:
             options["input_shape"] = _pairs(self.arguments.input_shape)
         if self.arguments.assume:
             options["assume"] = {name: what.strip().lower() for name, what in _pairs(self.arguments.assume).items()}
             if "" in options["assume"]:
-                raise RFGraphError("--assume takes OP=pointwise, OP=global or OP=KERNEL,STRIDE,PAD")
+                raise RFGraphError("--assume takes OP=WHAT, such as OP=pointwise, OP=global or OP=KERNEL,STRIDE,PAD")
         if self.arguments.layers:
             options.pop("size", None)  # the chain is built at that size
         return options

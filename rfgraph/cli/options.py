@@ -65,7 +65,8 @@ READING = (
     ),
     option(
         "--assume",
-        "treat an operator or layer as pointwise, global or KERNEL,STRIDE,PAD",
+        "treat an operator or layer as pointwise, global, KERNEL,STRIDE,PAD[,DILATION], dilation:D, upsample:F, "
+        "crop:N or transpose:KERNEL,STRIDE,PAD",
         MODEL,
         metavar="OP=WHAT",
         action="append",
@@ -82,7 +83,8 @@ RATES = (
     option("--rate", "the input's samples or frames a second, to give times", RESULT, metavar="RATE", type=_rate),
     option("--output-rate", "in its place the output's, such as a vocoder's 22050", RESULT, metavar="RATE", type=_rate),
 )
-ANALYSIS = (*SHAPE, *AXES, *READING, *RATES)
+RULES = option("--rules", "your own rules: a Python file or a module", MODEL, metavar="FILE", action="append")
+ANALYSIS = (*SHAPE, *AXES, *READING, RULES, *RATES)
 INPUT = option("--input", "which input, if the model has several", metavar="NAME")
 
 

@@ -134,13 +134,16 @@ def sized_field(row: Row, clock: Clock | None) -> str:
 
 
 def answer_lines(report: Analysis, rate: float | None) -> list[str]:
-    several = len(shown_inputs(report, False)) > 1
-    return [
-        printable(
-            f"{each.output.tensor}{f' from {each.output.input}' if several else ''}: {answer(report, each, rate)}"
-        )
-        for each in outcomes(report)
+    states = report.wiring(report.input()).states
+    lines = [
+        f"{report.nodes[output].tensor}: state, fed back to {report.nodes[source].tensor}"
+        for source, output in states.items()
     ]
+    several = sum(source.key not in states for source in shown_inputs(report, False)) > 1
+    for each in outcomes(report):
+        subject = f"{each.output.tensor} from {each.output.input}" if several else each.output.tensor
+        lines.append(f"{subject}: {answer(report, each, rate)}")
+    return list(map(printable, lines))
 
 
 def short_name(report: Analysis, name: str) -> str:

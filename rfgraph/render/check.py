@@ -13,3 +13,5 @@ def _check(check: Check, rate: float | None) -> Lines:
         if items:
             yield f"{plural(len(items), noun)}:"
             yield from listed(items)
+    if check.rate is not None and check.max_lookahead is not None:
+        yield f"The limit on look-ahead is {plural(check.max_lookahead, 'position')}, for {check.rate}."

@@ -44,7 +44,9 @@ _PICTURES = {
 
 
 def page(report: Analysis, options: Options) -> str:
-    tables = _Tables()
+    warnings, tables = report.warnings, _Tables()
+    if report.is_stretched and report.at_own_size is not None:  # its regions are known only at the file's own size
+        report = report.at_own_size
     views = [_view(report, source, options, tables) for source in cells.shown_inputs(report, False)]
     data = {
         "views": views,
@@ -52,7 +54,7 @@ def page(report: Analysis, options: Options) -> str:
         "empty": _EMPTY,
         "image": _picture(options.image),
     }
-    notes = [("warning", text) for text in report.warnings] + [("finding", each.message) for each in findings(report)]
+    notes = [("warning", text) for text in warnings] + [("finding", each.message) for each in findings(report)]
     folder = Path(__file__).with_name("page")
     parts = {
         "title": escape(printable(Path(report.title).name)),

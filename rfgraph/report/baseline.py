@@ -1,39 +1,17 @@
-"""Saved JSON reports, and comparing two reports without regard to their layers' names."""
+"""Reading a saved JSON report."""
 
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import zip_longest
+from collections.abc import Mapping
 from typing import Any
 
 from rfgraph.errors import RFGraphError
-from rfgraph.graph.text import per_axis
 from rfgraph.importers.files import PathLike, read_report_text, title_of
+from rfgraph.report.comparing.stages import FIGURES, Data
 from rfgraph.report.document import SCHEMA
 
-Data = Mapping[str, Any]
-
-_FIGURES = ("rf", "stride", "start", "path_max", "path_min")
-_WINDOWS = re.compile("conv|pool|stft", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Change:
-    layer: str
-    what: str  # a field of the row, or "added", "removed" or "inputs"
-    before: Any
-    after: Any
-
-    def __str__(self) -> str:
-        if self.what in ("added", "removed"):
-            return f"{self.layer}: {self.what} (rf {per_axis(self.before or self.after)})"
-        before, after = (
-            per_axis(value) if isinstance(value, list) else str(value) for value in (self.before, self.after)
-        )
-        return f"{self.layer}: {self.what} was {before}, is {after}"
+_LARGEST = 1 << 63
 
 
 def read_report(path: PathLike) -> Data | None:
@@ -49,26 +27,18 @@ def read_report(path: PathLike) -> Data | None:
 
 
 def validated(data: Any, title: str) -> Data:
+    """`details` and `verdicts` may be absent, as they are from a report of rfgraph 0.1."""
     if not isinstance(data, Mapping) or not isinstance(data.get("schema"), int):
         raise RFGraphError(f"{title}: it is not an rfgraph report; save a model's report as JSON to get one")
     if data["schema"] > SCHEMA:
         raise RFGraphError(f"{title}: it has schema {data['schema']}, from a later rfgraph; upgrade to read it")
-
-    def is_row(row: Any) -> bool:
-        texts = (
-            all(isinstance(row[name], str) for name in ("name", "op", "tensor", "input", "status"))
-            and "global_via" in row
-        )
-        return texts and all(
-            each is None or isinstance(each, int | float) for name in _FIGURES for each in row[name] or ()
-        )
-
     try:
-        whole = all(map(is_row, data["layers"])) and all(isinstance(name, str) for name in data["outputs"])
-        whole &= all(
-            isinstance(each["name"], str) and isinstance(each["shape"][axis], int)
-            for each in data["inputs"]
-            for axis in [*each["axes"], 0][: len(each["shape"])]
+        whole = (
+            all(map(_is_input, data["inputs"]))
+            and _are(data["outputs"], str)
+            and all(map(_is_row, data["layers"]))
+            and all(map(_is_detail, data.get("details", ())))
+            and (data.get("verdicts") is None or _is_verdicts(data["verdicts"]))
         )
     except (KeyError, TypeError, IndexError):
         whole = False
@@ -77,77 +47,46 @@ def validated(data: Any, title: str) -> Data:
     return data
 
 
-def changes(before: Data, after: Data) -> list[Change]:
-    """Inputs and outputs are paired by name where the names are the same, and otherwise by position."""
-    old, new = ([each for each in data["inputs"] if each["axes"]] for data in (before, after))
-    found: list[Change] = []
-    if [len(each["axes"]) for each in old] != [len(each["axes"]) for each in new]:
-        return [Change("inputs", "spatial axes", *(str([len(each["axes"]) for each in side]) for side in (old, new)))]
-    for old_name, new_name in _paired([each["name"] for each in old], [each["name"] for each in new]):
-        rows = [
-            [row for row in data["layers"] if row["input"] == name]
-            for data, name in ((before, old_name), (after, new_name))
-        ]
-        ends = [
-            {row["tensor"]: row for row in side if row["tensor"] in data["outputs"]}
-            for side, data in zip(rows, (before, after))
-        ]
-        found += _stage_changes(*map(_stages, rows))
-        for one, other in _paired(
-            *([name for name in data["outputs"] if name in side] for data, side in zip((before, after), ends))
-        ):
-            found += _row_changes(ends[0].get(one or ""), ends[1].get(other or ""))
-    return list({(change.layer, change.what): change for change in found}.values())
+def _are(values: Any, kind: Any) -> bool:
+    return isinstance(values, list | tuple) and all(isinstance(value, kind) for value in values)
 
 
-def _paired(old: list[str], new: list[str]) -> list[tuple[str | None, str | None]]:
-    common = set(old) & set(new)
-    rest = zip_longest([name for name in old if name not in common], [name for name in new if name not in common])
-    return [*((name, name) for name in new if name in common), *rest]
+def _are_numbers(values: Any) -> bool:
+    """Or None, for all or for one. NaN and infinity, which Python's JSON allows, are not."""
+    return values is None or (_are(values, int | float | None) and all(abs(each or 0) < _LARGEST for each in values))
 
 
-def _signature(row: Data) -> tuple[Any, ...]:
+def _is_input(entry: Any) -> bool:
+    return isinstance(entry["name"], str) and _are([entry["shape"][axis] for axis in entry["axes"]], int)
+
+
+def _is_row(row: Any) -> bool:
     return (
-        *(tuple(None if each is None else round(each, 9) for each in row[name] or ()) for name in _FIGURES),
-        bool(row["global_via"]),
-        row["status"],
+        _are([row[name] for name in ("name", "op", "tensor", "input", "status")], str)
+        and isinstance(row["global_via"], str | None)
+        and all(_are_numbers(row[name]) for name in FIGURES)
     )
 
 
-def _stages(rows: list[Data]) -> dict[tuple[Any, ...], Data]:
-    """The first window with each set of figures.
-
-    Exporters differ in how they order branches and write activations, padding and reshapes; none of that is a change.
-    A change in between shows at the next window, or at an output.
-    """
-    stages: dict[tuple[Any, ...], Data] = {}
-    for row in rows:
-        if row["rf"] and row["stride"] and _WINDOWS.search(row["op"]):
-            stages.setdefault(_signature(row), row)
-    # Window attention widens the field too, and a classifier's output would not show it.
-    widest = max(rows, key=lambda row: sum(filter(None, row["rf"] or ())), default=None)
-    if widest is not None and widest["rf"]:
-        stages[tuple(widest["rf"]),] = widest
-    return stages
+def _is_detail(entry: Any) -> bool:
+    window = entry["window"]
+    if window is not None:
+        numbers = [window[name] for name in ("kernel", "stride", "dilation", "before", "after")]
+        if not isinstance(window["rounding"], str) or not all(
+            _are(each, int) and _are_numbers(each) for each in numbers
+        ):
+            return False
+    return (
+        _are([entry[name] for name in ("name", "tensor", "input", "mode")], str)
+        and _are_numbers(entry["length"])
+        and _are(entry["global"], str | None)
+    )
 
 
-def _stage_changes(old: dict[tuple[Any, ...], Data], new: dict[tuple[Any, ...], Data]) -> Iterator[Change]:
-    gone, come = ([row for stage, row in one.items() if stage not in other] for one, other in ((old, new), (new, old)))
-    by_name = {row["name"]: row for row in gone}
-    named = {row["name"] for row in come} & by_name.keys()
-    unnamed = iter([row for row in gone if row["name"] not in named])
-    for row in come:
-        yield from _row_changes(by_name[row["name"]] if row["name"] in named else next(unnamed, None), row)
-    for row in unnamed:
-        yield from _row_changes(row, None)
-
-
-def _row_changes(old: Data | None, new: Data | None) -> Iterator[Change]:
-    if old is not None and new is not None:
-        for name, one, other in zip((*_FIGURES, "global", "status"), _signature(old), _signature(new)):
-            if one != other:
-                yield Change(new["name"], name, old.get(name, one), new.get(name, other))
-    elif old is not None:
-        yield Change(old["name"], "removed", old["rf"], None)
-    elif new is not None:
-        yield Change(new["name"], "added", None, new["rf"])
+def _is_verdicts(verdicts: Any) -> bool:
+    return (
+        _are([verdicts["seamless"], *verdicts["causal"]], bool | None)
+        and _are_numbers(verdicts["lookahead"])
+        and len(verdicts["lookahead"]) == len(verdicts["causal"])
+        and isinstance(verdicts["time_place"], int | None)
+    )

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from rfgraph.errors import argument
 from rfgraph.graph.shapes import ShapeLike, as_shape, for_each_axis
-from rfgraph.graph.text import dims, per_axis
+from rfgraph.graph.text import dims, listing, per_axis
 from rfgraph.report.answer import Answer
-from rfgraph.report.baseline import Change
+from rfgraph.report.comparing.changes import Change
 from rfgraph.report.core import Analysis
-from rfgraph.report.outcome import outcomes
-
-if TYPE_CHECKING:
-    pass
+from rfgraph.report.outcome import Outcome, has_positions, outcomes
+from rfgraph.report.rows import Row
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,6 +23,8 @@ class Check(Answer):
     changes: list[Change]
     failures: list[str]
     warnings: list[str]
+    max_lookahead: int | None = None  # the limit that was applied, in input positions
+    rate: str | None = None  # what a rate was taken to mean
 
     def __bool__(self) -> bool:
         return self.ok
@@ -34,21 +33,60 @@ class Check(Answer):
         return str(self)  # so that a failed `assert` shows what differs
 
 
+def lost_layers(report: Analysis) -> Iterator[str]:
+    """What was left out of a report may be anything, so such a report passes nothing."""
+    if report.misfits:
+        yield (
+            f"{listing(report.misfits)} and all later layers were left out, as they do not fit this input; "
+            f"check at a size that suits the model, or stop before them with {argument('target')}"
+        )
+
+
+def uncompared_layers(report: Analysis) -> Iterator[str]:
+    """Layers with no figures have the same none before and after any change."""
+    first = next((row for row in report.layers if row.status == "unknown"), None)
+    if first is not None:
+        yield (
+            f"{report.names.short[first.key]} and later layers are unknown, so a change in them would not show; "
+            f"give it a rule with {argument('assume')}, or stop before it with {argument('target')}"
+        )
+
+
 def field_failures(report: Analysis, least: ShapeLike | None, most: ShapeLike | None) -> Iterator[str]:
     """The field that counts is the one in the table's last lines: for a classifier, the last local one."""
-    for limit, breaks, side in ((least, operator.lt, "below"), (most, operator.gt, "above")):
-        for output, local, _ in outcomes(report) if limit is not None else ():
-            name, wanted = report.names.short[output.key], as_shape(0 if limit is None else limit)
-            if local is None or local.rf is None or not output.is_known:
-                yield f"{name}: its field is {output.status if output.status != 'exact' else 'global'}"
-                continue
-            axes = len(local.rf)
-            wanted = for_each_axis(
-                wanted, axes, f"the limit {dims(wanted)} should be one number, or one for each of {axes} axes"
-            )
-            if any(own is not None and breaks(own, each) for own, each in zip(local.rf, wanted)):
-                yield f"{name}: rf {per_axis(local.rf)} is {side} {per_axis(wanted)}"
-            elif side == "above" and local is output and output.global_via:
-                yield f"{name}: rf is {per_axis(local.rf)}, but it also sees further through {output.global_via}"
-            elif side == "below" and local.status == "bound":
-                yield f"{name}: rf {per_axis(local.rf)} is only an upper bound"
+    if least is None and most is None:
+        return
+    found = outcomes(report)
+    if not found:
+        yield "no output depends on the input's positions, so there is no field to test"
+    for outcome in found:
+        output, local, _ = outcome
+        if local is None or local.rf is None or not output.is_known:
+            problems = [f"its field is {'global' if output.is_known else output.status}"]
+        else:
+            problems = [] if least is None else list(_too_small(local, least))
+            problems += [] if most is None else _too_large(report, outcome, local, most)
+        yield from (f"{report.names.short[output.key]}: {problem}" for problem in problems)
+
+
+def _limits(local: Row, limit: ShapeLike) -> tuple[int, ...]:
+    wanted, axes = as_shape(limit), len(local.rf or ())
+    return for_each_axis(wanted, axes, f"the limit {dims(wanted)} should be one number, or one for each of {axes} axes")
+
+
+def _too_small(local: Row, least: ShapeLike) -> Iterator[str]:
+    limits = _limits(local, least)
+    if any(own is not None and own < limit for own, limit in zip(local.rf or (), limits)):
+        yield f"rf {per_axis(local.rf)} is below {per_axis(limits)}"
+    elif local.status == "bound":
+        yield f"rf {per_axis(local.rf)} is only an upper bound"
+
+
+def _too_large(report: Analysis, outcome: Outcome, local: Row, most: ShapeLike) -> Iterator[str]:
+    limits, output = _limits(local, most), outcome.output
+    if any(own is not None and own > limit for own, limit in zip(local.rf or (), limits)):
+        yield f"rf {per_axis(local.rf)} is above {per_axis(limits)}"
+    elif local is output and output.global_via:
+        yield f"rf is {per_axis(local.rf)}, but it also sees further through {output.global_via}"
+    elif output.global_via and has_positions(report, output):
+        yield f"each of its positions sees a whole axis, through {output.global_via}"

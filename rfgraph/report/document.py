@@ -2,22 +2,49 @@
 
 from typing import Any
 
-from rfgraph.report.core import Analysis
+from rfgraph.errors import RFGraphError
+from rfgraph.graph.layers import facts_of
+from rfgraph.report.comparing.details import details
+from rfgraph.report.core import Analysis, Input
 from rfgraph.report.findings import findings
+from rfgraph.report.rates import time_place
+from rfgraph.report.tiling import tiling
 
-SCHEMA = 1
+SCHEMA = 1  # it rises only if a key goes or changes its meaning; readers pass over keys that they do not know
 
 
 def document(report: Analysis) -> dict[str, Any]:
-    """What `--format json` prints."""
+    """What the JSON format holds."""
     return {
         "schema": SCHEMA,
-        "inputs": [
-            {"name": each.name, "shape": list(each.shape), "axes": list(each.axes), "assumed": each.assumed}
-            for each in report.inputs
-        ],
+        "inputs": [_input(report, each) for each in report.inputs],
         "outputs": list(report.outputs),
         "layers": [row.to_dict() for row in report.layers],
+        "details": details(report),
+        "verdicts": _verdicts(report),
         "findings": [finding.to_dict() for finding in findings(report)],
         "warnings": list(report.warnings),
+    }
+
+
+def _input(report: Analysis, source: Input) -> dict[str, Any]:
+    return {
+        "name": source.name,
+        "shape": list(source.shape),
+        "axes": list(source.axes),
+        "assumed": source.assumed,
+        "free": source.key in facts_of(report.graph).resizable,
+    }
+
+
+def _verdicts(report: Analysis) -> dict[str, Any] | None:
+    try:
+        plan = tiling(report, report.input(), None)
+    except RFGraphError:  # there is nothing to tile
+        return None
+    return {
+        "seamless": plan.seamless,
+        "causal": list(plan.causal),
+        "lookahead": list(plan.lookahead),
+        "time_place": time_place(report.input()),
     }

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
-from rfgraph.graph.layers import upstream
+from rfgraph.graph.layers import Link, upstream
+from rfgraph.graph.moves import moved
+from rfgraph.graph.steps import Reduce
+from rfgraph.report.regions import spatial_dims
 from rfgraph.report.rows import Row
 
 if TYPE_CHECKING:
@@ -18,11 +22,14 @@ class Outcome(NamedTuple):
 
 
 def outcomes(report: Analysis) -> list[Outcome]:
+    """For each output and each input that it reads. Carried state is no signal, at either end."""
+    states = report.wiring(report.input()).states
     return [
         outcome_of(report, report.rows[source.name][key])
         for key in report.output_keys
+        if key not in states.values()
         for source in report.inputs
-        if source.axes and key in report.rows[source.name]
+        if source.axes and source.key not in states and key in report.rows[source.name]
     ]
 
 
@@ -41,6 +48,31 @@ def outcome_of(report: Analysis, output: Row) -> Outcome:
     # Squeeze-excite branches end all along the way; the widest field, and of those the latest, is the head's.
     local, end = max(reversed(ends), key=lambda pair: pair[0].longest_rf)
     return Outcome(output, _last_telling(report, local), end)
+
+
+def has_positions(report: Analysis, output: Row) -> bool:
+    """Whether an output with no local field still has a unit for each place, as behind attention over all of them.
+
+    A classifier's has not: on the way, a pool or a dense layer has done away with the spatial dimensions.
+    """
+    rows, size = report.rows[output.input], report.input(output.input).size
+    if output.shape is not None and len(output.shape) > len(size) + 1 and output.shape[-len(size) :] == size:
+        return max(size) > 1  # even if it was pooled, and spread out again
+    lying: dict[str, set[int]] = {}  # by key, the dimensions that stand for places
+    for key, layer in upstream(report.nodes, [output.key]).items():
+        if key in rows and rows[key].rf is not None:
+            lying[key] = set(spatial_dims(report, rows[key]))
+        else:
+            lying[key] = {dim for link in layer.links for dim in _places_after(link, lying[link.source])}
+    return bool(lying[output.key])
+
+
+def _places_after(link: Link, dims: set[int]) -> set[int]:
+    for step in link.steps:
+        if isinstance(step, Reduce):  # a softmax or a norm keeps the length, and so the places
+            dims = {dim for dim in dims if step.gives[dim : dim + 1] == step.takes[dim : dim + 1]}
+        dims = {new for dim in dims for new in moved(step, dim) if prod(step.gives[new : new + 1]) > 1}
+    return dims
 
 
 def _last_telling(report: Analysis, row: Row) -> Row:

@@ -10,6 +10,7 @@ from typing import Any
 
 from rfgraph.errors import RFGraphError
 from rfgraph.importers.files import PathLike
+from rfgraph.ops.own_rules import load_rules
 from rfgraph.report.analysis import analyse
 from rfgraph.report.outcome import outcomes
 from rfgraph.report.rates import clock_of, input_rate, rate_warnings
@@ -51,6 +52,8 @@ def summarize(
     With the inputs' `rate`, or their outputs', each field is given in seconds too.
     """
     paths = list(models) if isinstance(models, Iterable) and not isinstance(models, str | bytes) else [models]
+    if options.get("rules") is not None:
+        options["rules"] = load_rules(options["rules"])  # once for all models
     summaries = []
     for path in paths:
         if not isinstance(path, str | os.PathLike):
