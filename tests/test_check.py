@@ -160,6 +160,16 @@ def test_a_branch_that_comes_to_be_like_another():
     assert [change.layer for change in rfgraph.check(branches(3, 3, 5), branches(3, 5, 5)).changes] == ["conv1"]
 
 
+def test_a_change_that_upsampling_hides_from_the_figures():
+    def vocoder(kernel):
+        net = Net(FIXED)
+        net.conv(net.deconv("x", 16, 16), kernel, pad=kernel // 2, name="a")
+        return rfgraph.analyze(net.model())
+
+    assert vocoder(3)["a"] == vocoder(5)["a"]
+    assert "a: kernel was 3, is 5" in str(rfgraph.check(vocoder(5), vocoder(3)))
+
+
 def test_a_changed_layer_that_is_no_window_is_named():
     def enlarged(mode):
         return model(lambda net: net.op("Resize", "x", None, [1.0, 1.0, 2.0], mode=mode, name="up"))

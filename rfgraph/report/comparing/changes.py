@@ -158,8 +158,8 @@ class _Comparison:
                 self._own[key] = Change(stage.name, "added", None, stage.row["rf"])
             elif differences := _differences(view.of_window(twin), view.of_window(stage)):
                 own = _own_differences(twin, stage)
-                if own:
-                    differences.pop("overhang", None)  # end padding and rounding say it more plainly
+                if own:  # they say these two more plainly
+                    differences = {name: pair for name, pair in differences.items() if name not in ("span", "overhang")}
                 (self._own if own else self._inherited)[key] = Change.of(stage.name, differences | own)
 
     def _compare_outputs(self) -> None:

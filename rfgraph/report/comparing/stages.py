@@ -81,11 +81,13 @@ class View:
         return traits
 
     def of_window(self, stage: Stage) -> Traits:
-        traits = self.of_output(stage)
-        if stage.detail is not None and stage.window is not None:
+        traits, window = self.of_output(stage), stage.window
+        if stage.detail is not None and window is not None:
             traits["padding mode"] = stage.detail["mode"]
+            # After upsampling a field grows by whole cells of the coarser map, so a wider window may not show in it.
+            traits["span"] = tuple((size - 1) * gap + 1 for size, gap in zip(window["kernel"], window["dilation"]))
             if self.any_size or not self.same_size:
-                traits["overhang"] = _overhang(stage.window)
+                traits["overhang"] = _overhang(window)
         return traits
 
     def signature(self, stage: Stage) -> Hashable:
