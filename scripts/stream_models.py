@@ -74,7 +74,7 @@ def export_mimi(path):
             return self.decoder(steps.transpose(1, 2))
 
     torch.manual_seed(0)
-    config = MimiConfig()
+    config = MimiConfig(sliding_window=16)  # with the usual 250, an input that holds the field takes 6 GB to run
     export(Decoder(MimiModel(config)), config.hidden_size, path)
 
 
@@ -82,7 +82,7 @@ FILES = {
     "piper": lambda path: download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", path),
     "kokoro": lambda path: download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx", path),
     "encodec_decoder": export_encodec,
-    "mimi_decoder": export_mimi,
+    "mimi_short_window": export_mimi,
 }
 
 
@@ -103,7 +103,7 @@ CASES = {
     ),
     "kokoro": Case("kokoro", {"input_ids": (1, 24), **KOKORO_OTHERS}),
     "encodec_decoder": Case("encodec_decoder", {"latent": (1, 128, 120)}),
-    "mimi_decoder": Case("mimi_decoder", {"latent": (1, 512, 160)}),  # longer than its attention window
+    "mimi_decoder": Case("mimi_short_window", {"latent": (1, 512, 240)}),  # longer than its field
 }
 
 
@@ -138,6 +138,8 @@ def streamed(model, x, plan):
         return np.concatenate([model(x[..., piece.read])[piece.keep] for piece in plan.pieces(core)])
     core, chunks = length // 4, []
     before, after = plan.halo[-1]
+    if before >= length - core:
+        sys.exit(f"a length of {length} is too short: with a halo of {before}, every chunk starts at 0")
     for start in range(0, length, core):
         first, stop = max(0, start - before), min(length, start + core + after)
         samples = model(x[..., first:stop])

@@ -182,3 +182,12 @@ def test_an_output_that_is_global_along_one_axis_only():
     net.op("ReduceMean", net.conv("x", 3), [2], name="y")
     result = rfgraph.verify(net.model())
     assert (result.ok, result.outputs) == (True, {"y": ["nodes", "whole"]})
+
+
+def test_a_recurrent_layer_is_not_global_for_an_input_that_passes_it_by():
+    net = Net([1, 2, 16])
+    steps = net.op("Transpose", net.conv("x", 3, pad=1, channels=(2, 2)), perm=[2, 0, 1])
+    states = net.op("RNN", steps, net.weight(1, 2, 2), net.weight(1, 2, 2), hidden_size=2)
+    beside = net.conv(net.input("z", [1, 2, 16]), 3, pad=1, channels=(2, 2))
+    net.op("Add", net.op("Transpose", net.op("Squeeze", states, [1]), perm=[1, 2, 0]), beside)
+    assert rfgraph.verify(net.model()).differences == []

@@ -97,10 +97,10 @@ def recurrent(call: Call) -> Sequence[Tensor]:
     if settings.get("layout") or not (x.runs_along((0,)) or not x.places[0].any()):
         raise UnmeasurableError("a recurrent layer is measured only along a whole axis")
     directions, hidden = call.marked(2).shape[0], call.marked(2).shape[2]
-    steps = replace(
-        x.reduced([2]).arranged([0, None, 1, 2]), shape=(x.shape[0], directions, x.shape[1], hidden), is_global=True
-    )
-    last = replace(x.cut(), shape=steps.shape[1:])
+    depends = any(isinstance(each, Marked) and each.depends for each in call.inputs)
+    shape = (x.shape[0], directions, x.shape[1], hidden)
+    steps = replace(x.reduced([2]).arranged([0, None, 1, 2]), shape=shape, depends=depends, is_global=depends)
+    last = replace(x.cut(), shape=shape[1:], depends=depends, is_global=depends)
     return [steps, last, last]
 
 
