@@ -234,7 +234,8 @@ def test_a_report_that_lost_layers_passes_nothing():
     report = rfgraph.analyze(net.model(), size=9)
     for wanted in ({"baseline": report}, {"min_rf": 1}, {"max_rf": 99}, {"seamless": True}, {"max_lookahead": 99}):
         assert "fc and all later layers were left out" in str(rfgraph.check(report, **wanted))
-    assert rfgraph.check(net.model(), max_rf=3, size=9, target="a")
+    for target in ("a", "flat"):
+        assert rfgraph.check(net.model(), max_rf=3, size=9, target=target)
 
 
 def test_unknown_layers_are_not_passed_as_unchanged():

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from rfgraph.errors import RFGraphError, argument
-from rfgraph.graph.layers import facts_of
 from rfgraph.graph.shapes import ShapeLike
 from rfgraph.importers.files import rereadable
 from rfgraph.ops.own_rules import load_rules
@@ -91,12 +90,11 @@ def _with_axes(report: Analysis, options: dict[str, Any]) -> Analysis:
     axes, time_axis = options.get("axes"), options.get("time_axis")
     if axes is None and time_axis is None:
         return report
-    first, keys = report.input(), report.output_keys
-    stops_early = len(keys) == 1 and keys != facts_of(report.graph).outputs
+    first = report.input()
     return analyse(
         report.graph,
         source=first.name if report.measured_from_layer else None,
-        target=keys[0] if stops_early else None,
+        target=report.target,
         size=first.size if report.is_stretched else None,
         axes=axes,
         time_axis=time_axis,

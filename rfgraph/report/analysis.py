@@ -99,7 +99,9 @@ class _Request:
             if key in layers
         ]
         rows = {each.name: make_rows(each.fields, layers, each.name) for each in inputs}
-        return Analysis(graph, layers, inputs, rows, outputs, measured_from_layer=self.source is not None)
+        return Analysis(
+            graph, layers, inputs, rows, outputs, measured_from_layer=self.source is not None, target=self.target
+        )
 
 
 def _at_own_size(graph: Graph, request: _Request) -> Analysis | None:

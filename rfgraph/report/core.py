@@ -51,6 +51,7 @@ class Analysis:
     measured_from_layer: bool
     at_own_size: Analysis | None = None  # for a fixed-size file that was asked about another size
     is_stretched: bool = False  # the figures are those of `at_own_size`, and only the shapes follow this size
+    target: str | None = None  # the layer at which the user asked to stop
     size_warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -115,9 +116,8 @@ class Analysis:
 
     @property
     def misfits(self) -> list[str]:
-        """The layers that do not fit this input; none if the report stops short of the model's outputs."""
-        facts = facts_of(self.graph)
-        return [name for name, _ in facts.misfits] if self.output_keys == facts.outputs else []
+        """The layers that do not fit this input; none if the report was asked to stop at one that does."""
+        return [name for name, _ in facts_of(self.graph).misfits] if self.target is None else []
 
     def wiring(self, source: Input) -> Wiring:
         """Which other inputs run along this one's axes, and which carry state."""
