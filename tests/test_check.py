@@ -244,6 +244,13 @@ def test_unknown_layers_are_not_passed_as_unchanged():
     assert rfgraph.check(one, one, assume={"Swirl": "pointwise"})
 
 
+def test_layers_that_depend_on_the_data_are_said_to_be_passed_over():
+    net = Net(FIXED)
+    net.op("Neg", net.op("NonZero", net.conv("x", 3), name="found"))
+    result = rfgraph.check(net.model(), net.model())
+    assert result and "2 layers from found on depend on the data" in result.warnings[-1]
+
+
 def attended(head, shape):
     net = Net(shape)
     x = net.conv("x", 3, pad=1, channels=(4, 4))

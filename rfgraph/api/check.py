@@ -13,7 +13,7 @@ from rfgraph.ops.own_rules import load_rules
 from rfgraph.render import check as _check_text  # noqa: F401  (makes the result printable)
 from rfgraph.report.analysis import analyse
 from rfgraph.report.baseline import read_report, validated
-from rfgraph.report.check import Check, field_failures, lost_layers, uncompared_layers
+from rfgraph.report.check import Check, dynamic_warnings, field_failures, lost_layers, uncompared_layers
 from rfgraph.report.comparing.changes import Change, changes
 from rfgraph.report.comparing.stages import Data
 from rfgraph.report.core import Analysis
@@ -64,6 +64,7 @@ def check(
         saved = saved or document(analyse(baseline, **options))  # type: ignore[arg-type]
         found = changes(saved, document(report), report)
         failures += uncompared_layers(report)
+        warnings += dynamic_warnings(report)
     failures += field_failures(report, min_rf, max_rf)
 
     per_second = input_rate(report, rate, output_rate)

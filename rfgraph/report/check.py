@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from rfgraph.errors import argument
 from rfgraph.graph.shapes import ShapeLike, as_shape, for_each_axis
-from rfgraph.graph.text import dims, listing, per_axis
+from rfgraph.graph.text import dims, listing, per_axis, plural
 from rfgraph.report.answer import Answer
 from rfgraph.report.comparing.changes import Change
 from rfgraph.report.core import Analysis
@@ -49,6 +49,16 @@ def uncompared_layers(report: Analysis) -> Iterator[str]:
         yield (
             f"{report.names.short[first.key]} and later layers are unknown, so a change in them would not show; "
             f"give it a rule with {argument('assume')}, or stop before it with {argument('target')}"
+        )
+
+
+def dynamic_warnings(report: Analysis) -> Iterator[str]:
+    """No rule can give such layers figures, so they do not fail. A lone last one, as in a detector, hides nothing."""
+    keys = list(dict.fromkeys(row.key for row in report.layers if row.status == "dynamic"))
+    if set(keys) - set(report.output_keys):
+        yield (
+            f"{plural(len(keys), 'layer')} from {report.names.short[keys[0]]} on depend on the data, and were not "
+            f"compared; check them with {argument('source')}"
         )
 
 
