@@ -63,6 +63,8 @@ class Layer:
     settings: tuple[Value, ...] = ()  # other operands that may change with the size, such as a computed fill value
     unproved: str | None = None  # why it is not known to treat all positions alike, as a phrase after its name
     rounding: str = "down"  # how a window finds its output's length: down, up, or same if it pads to suit
+    module: str = ""  # the dotted path of the module that computes it; in a second call of `block`, "block#2.conv"
+    label: str = ""  # what to show in place of a name that an exporter made up
 
     @property
     def steps(self) -> list[Step]:

@@ -19,6 +19,7 @@ from rfgraph.graph.steps import Shape
 from rfgraph.graph.text import dims
 from rfgraph.importers import sizing
 from rfgraph.importers.files import Piped, files_of, read_model, rereadable, title_of
+from rfgraph.importers.formats import Opened, Request, read_object
 from rfgraph.importers.layer_list import LayerList, LayerSpecs
 from rfgraph.importers.model import Model, Suggested
 from rfgraph.ops.assume import Assumption, parse_assumption
@@ -45,7 +46,7 @@ def load(
 
     Nodes carry `name`, `op`, `kind`, `tensor` and `shape`; windows also `kernel`, `stride`, `pads` and `dilation`.
     """
-    recipe = open_recipe(model, phase, assume, rules)
+    recipe = open_recipe(model, phase, assume, rules, input_shape)
     graph = recipe.build(named_shapes(input_shape, recipe.model.inputs))
     refuse_too_small(graph)
     return graph
@@ -66,24 +67,30 @@ def layer_recipe(layers: LayerSpecs, size: Shape) -> Recipe:
 
 
 def open_recipe(
-    model: ModelLike, phase: str, assume: Mapping[str, Assumption] | None, rules: RulesLike | None = None
+    model: ModelLike,
+    phase: str,
+    assume: Mapping[str, Assumption] | None,
+    rules: RulesLike | None = None,
+    input_shape: InputShapes | None = None,
 ) -> Recipe:
     if phase.lower() not in ("test", "train"):
         raise RFGraphError(f"the phase is '{phase}', but should be test or train")
     for name, assumption in (assume or {}).items():
         parse_assumption(assumption, name)
     own = load_rules(rules)
-    if isinstance(model, str | os.PathLike):
-        path, title = rereadable(model), title_of(model)
-        files = partial(files_of, path if isinstance(path, Piped) else Path(path).absolute())
-        try:
-            return Recipe(read_model(path, phase.upper()), title, assume or {}, own, files)
-        except RFGraphError as error:
-            raise type(error)(f"{title}: {error}") from None
-    from rfgraph.importers.onnx import from_proto
-    from rfgraph.importers.onnx.side_files import side_files
+    opened = _open(model, Request(phase.upper(), input_shape))
+    return Recipe(opened.model, opened.title, assume or {}, own, opened.files)
 
-    return Recipe(from_proto(model), "model", assume or {}, own, partial(side_files, model))
+
+def _open(model: ModelLike, request: Request) -> Opened:
+    if not isinstance(model, str | os.PathLike):
+        return read_object(model, request)
+    path, title = rereadable(model), title_of(model)
+    files = partial(files_of, path if isinstance(path, Piped) else Path(path).absolute())
+    try:
+        return Opened(read_model(path, request), title, files)
+    except RFGraphError as error:
+        raise type(error)(f"{title}: {error}") from None
 
 
 def named_shapes(input_shape: InputShapes | None, inputs: Mapping[str, Sequence[object] | None]) -> dict[str, Shape]:

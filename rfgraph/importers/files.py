@@ -12,6 +12,7 @@ from typing import IO
 from rfgraph import limits
 from rfgraph.errors import RFGraphError, argument
 from rfgraph.graph.text import decode
+from rfgraph.importers.formats import COMMENTS, ONNX_TEXT, ModelFile, Request, read_file
 from rfgraph.importers.model import Model
 
 PathLike = str | os.PathLike[str]
@@ -43,9 +44,7 @@ _WRONG_TEXTS = (
     (r"(?i)\s*<(!doctype|html|head|body|!--)", "a saved web page; download the raw file instead"),
     (r"\s*<\?xml", f"an XML file, such as an OpenVINO model; {_EXPORT}"),
 )
-_COMMENTS = r"\s*+(#[^\r\n]*+\s*+)*+"
-_ONNX_TEXT = re.compile(_COMMENTS + r"(<\s*\w+\s*:|\{|(ir_version|producer_name|opset_import|graph)\b)")
-_CAFFE_TEXT = re.compile(_COMMENTS + r"(?=\w+\s*[:{<])(.*?\W)??layers?\s*:?\s*[{<\[]", re.DOTALL)
+_CAFFE_TEXT = re.compile(COMMENTS + r"(?=\w+\s*[:{<])(.*?\W)??layers?\s*:?\s*[{<\[]", re.DOTALL)
 _CAFFE_FILE_FIELD = re.compile(r"""\b(?:source|\w+_file)\s*:\s*["']([^"'\0]+)""")
 # JSON whose first key is one of ModelProto's, in either of protobuf's spellings.
 _ONNX_JSON = re.compile(
@@ -137,7 +136,7 @@ def may_be_model(path: PathLike) -> bool:
         text = decode(stream.read(_LONG_HEAD))
     if not _is_text(text):
         return True
-    return not _is_report(text) and bool(_ONNX_TEXT.match(text) or _CAFFE_TEXT.match(text))
+    return not _is_report(text) and bool(ONNX_TEXT.match(text) or _CAFFE_TEXT.match(text))
 
 
 def files_of(path: PathLike) -> list[Path]:
@@ -146,27 +145,28 @@ def files_of(path: PathLike) -> list[Path]:
     try:
         with _opened(path) as stream:
             text = decode(stream.read(_HEAD))
-            if _is_text(text) and not _ONNX_TEXT.match(text):
+            if _is_text(text) and not ONNX_TEXT.match(text):
                 stream.seek(0)
                 names = _CAFFE_FILE_FIELD.findall(decode(stream.read(limits.STRUCTURE_BYTES)))
                 folders = [own.parent, Path()]  # Caffe looks in the folder that it is run from
             else:
                 from rfgraph.importers.onnx.side_files import side_files
 
-                names = side_files(getattr(read_model(path, "TEST"), "proto", None))
+                names = side_files(getattr(read_model(path, Request()), "proto", None))
                 folders = [Path()] if isinstance(path, Piped) else [own.parent, own.resolve().parent]
     except RFGraphError:  # what cannot be read names nothing
         return [own]
     return [own, *(folder / name for name in names for folder in folders)]
 
 
-def read_model(path: PathLike, phase: str) -> Model:
+def read_model(path: PathLike, request: Request) -> Model:
     """The model in a file. A pipe must come through `rereadable`."""
     with _opened(path) as stream:
-        return _parse(stream, None if os.fspath(path) == "-" else Path(path), phase)
+        return read_stream(stream, None if os.fspath(path) == "-" else Path(path), request)
 
 
-def _parse(stream: IO[bytes], path: Path | None, phase: str) -> Model:
+def read_stream(stream: IO[bytes], path: Path | None, request: Request) -> Model:
+    """The stream must be at its start and able to seek. With no path it must stay open, as constants are read late."""
     head = stream.read(_HEAD)
     size = stream.seek(0, os.SEEK_END)
     stream.seek(0)
@@ -181,13 +181,8 @@ def _parse(stream: IO[bytes], path: Path | None, phase: str) -> Model:
         problems += [what for pattern, what in _WRONG_BINARIES if not is_text and re.match(pattern, head, re.DOTALL)]
     if problems:
         raise RFGraphError(f"this is {problems[0]}")
+    whole_text = None
     if is_text:
         limits.require(size, limits.STRUCTURE_BYTES, "the size of a text model")
-        text = decode(stream.read())
-        if not _ONNX_TEXT.match(text):
-            from rfgraph.importers.caffe import CaffeModel
-
-            return CaffeModel(text, phase)
-    from rfgraph.importers.onnx import from_binary, from_text
-
-    return from_text(text, path) if is_text else from_binary(stream, size, path)
+        whole_text = decode(stream.read())
+    return read_file(ModelFile(stream, size, path, head, whole_text), request)

@@ -45,6 +45,8 @@ class Site:
     tolerant: bool = False  # its rule copes with operands of unknown shape
     has_body: bool = False  # its rule added layers of its own, which answer for the operands that they read
     declared: Callable[[str], Shape | None] | None = None  # the shape that the file gives an output
+    module: str = ""  # as in `Layer`
+    label: str = ""  # as in `Layer`
 
 
 @dataclass(eq=False, repr=False)
@@ -179,7 +181,7 @@ class Builder:
         self.layers[key] = Layer(
             key, site.name, site.op, tensor, kind, shape, len(self.layers),
             links, concat, result.geometry, result.status, constants, _settings(site, constants), result.unproved,
-            rounding=result.rounding,
+            rounding=result.rounding, module=site.module, label=site.label,
         )  # fmt: skip
         if result.formula is not None:
             self._formulas[key] = result.formula

@@ -81,7 +81,7 @@ class Call:
         """Make a node of an intermediate result, so that further steps can follow a merge."""
         if isinstance(result, Value) and not result.steps:
             return result
-        site = Site(f"{self.site.name}/part", self.site.op, (), ())
+        site = Site(f"{self.site.name}/part", self.site.op, (), (), module=self.site.module)
         return self.builder.emit(site, site.name, result)
 
     @property

@@ -143,7 +143,7 @@ def _graph(
     rules: RulesLike | None,
 ) -> Graph:
     if not isinstance(model, nx.DiGraph):
-        recipe = open_recipe(model, phase, assume, rules)
+        recipe = open_recipe(model, phase, assume, rules, shapes)
         return recipe.build(named_shapes(shapes, recipe.model.inputs))
     if "facts" not in model.graph:
         raise RFGraphError("the graph must come from rfgraph.load or rfgraph.from_layers")

@@ -25,6 +25,17 @@ class Names:
         )
 
     @cached_property
+    def _modules(self) -> dict[str, Layer]:
+        """Each module's output, which is the last layer that it or a module inside it computes."""
+        outputs = {}
+        for layer in self._layers.values():
+            path = layer.module
+            while path:
+                outputs[path] = layer
+                path = path.rpartition(".")[0]
+        return outputs
+
+    @cached_property
     def short(self) -> dict[str, str]:
         """By key: "layer1.0/conv1" for "/layer1/layer1.0/conv1/Conv", wherever that is no other layer's name."""
         chosen: dict[str, str] = {}
@@ -69,6 +80,8 @@ class Names:
         ]
         if len(matches) > 1:
             raise RFGraphError(f"'{name}' could be {len(matches)} layers, such as {self.short[matches[0]]}")
+        if not matches and name in self._modules:
+            return self._modules[name]
         if not matches:
             raise no_such("layer", name, self._layers if name.startswith("/") else self.short.values())
         return self._layers[matches[0]]

@@ -11,6 +11,7 @@ from rfgraph.importers.caffe import heads, layers, moves, prototxt, windows  # n
 from rfgraph.importers.caffe.inputs import find_inputs
 from rfgraph.importers.caffe.net import Definition, definitions, net_in
 from rfgraph.importers.caffe.rules import RULES, Call
+from rfgraph.importers.formats import ModelFile, Request
 from rfgraph.ops.builder import Builder, Site
 from rfgraph.ops.registry import Rule
 
@@ -65,3 +66,7 @@ class CaffeModel:
         if len(layer.tops) > 1:
             return replace(rule, apply=lambda call: call.with_every_top(rule.apply(call)))
         return rule
+
+
+def read_file(file: ModelFile, request: Request) -> CaffeModel:
+    return CaffeModel(file.text or "", request.phase)

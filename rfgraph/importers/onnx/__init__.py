@@ -8,7 +8,9 @@ from google.protobuf.message import DecodeError
 
 from rfgraph import limits
 from rfgraph.errors import RFGraphError
+from rfgraph.importers.formats import ModelFile, Opened, Request
 from rfgraph.importers.onnx.schema import Proto, pb
+from rfgraph.importers.onnx.side_files import side_files
 from rfgraph.importers.onnx.tensors import Store, read_range
 from rfgraph.importers.onnx.walk import OnnxModel
 from rfgraph.importers.onnx.wire import Slimmer, TruncatedError
@@ -16,10 +18,12 @@ from rfgraph.importers.onnx.wire import Slimmer, TruncatedError
 _NOT_A_MODEL = "this is neither an ONNX model nor a Caffe prototxt"
 
 
-def from_proto(model: Proto) -> OnnxModel:
-    if not isinstance(model, pb.ModelProto):
-        raise RFGraphError(f"a model is a path, an onnx.ModelProto or a graph, not a {type(model).__name__}")
-    return OnnxModel(model, Store())
+def read_proto(model: Proto, request: Request) -> Opened:
+    return Opened(OnnxModel(model, Store()), "model", partial(side_files, model))
+
+
+def read_file(file: ModelFile, request: Request) -> OnnxModel:
+    return from_binary(file.stream, file.size, file.path) if file.text is None else from_text(file.text, file.path)
 
 
 def from_binary(stream: IO[bytes], size: int, path: Path | None) -> OnnxModel:
