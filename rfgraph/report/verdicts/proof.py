@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from itertools import count
 from math import gcd, lcm
 
-from rfgraph.graph.steps import AxisMap
+from rfgraph.graph.steps import AxisMap, Status
 from rfgraph.report.verdicts.constants import Judgement, judge_constants
 from rfgraph.report.verdicts.copies import Copies, Copy
 from rfgraph.report.verdicts.growth import departures, first_unlike, growth_faults
 from rfgraph.report.verdicts.seam import Fault
-from rfgraph.report.verdicts.structure import structural_faults
+from rfgraph.report.verdicts.structure import shares_a_dimension, structural_faults
 
 # By the number of axes: a copy need be no longer than the first, and the second is longer than a model is written for.
 _SUFFICIENT = (1024, 256, 64)
@@ -38,6 +38,9 @@ class Proof:
 
 def prove(copies: Copies, multiple: list[int], spread: list[int]) -> Proof:
     """`spread` is the halo on both sides together."""
+    given, axes = copies.given, range(len(multiple))
+    if all(_is_settled(given, at) for at in axes):
+        return Proof(given, multiple, [fault for at in axes for fault in structural_faults(given, at)])
     proof = _attempt(copies, multiple, spread)
     for _ in range(_ROUNDS):
         wanted = _wanted_multiple(copies, proof)
@@ -52,8 +55,6 @@ def prove(copies: Copies, multiple: list[int], spread: list[int]) -> Proof:
 def _attempt(copies: Copies, multiple: list[int], spread: list[int]) -> Proof:
     given, free = copies.given, copies.given.free
     axes = range(len(free))
-    if all(_is_global(given, at) for at in axes):
-        return Proof(given, multiple, [fault for at in axes for fault in structural_faults(given, at)])
     base = _usable(given, copies.at([_base_length(given, at, multiple[at], spread[at]) for at in axes]))
     proof = Proof(base or given, multiple)
     proof.faults = [fault for at in axes for fault in structural_faults(proof.base, at)]
@@ -63,10 +64,15 @@ def _attempt(copies: Copies, multiple: list[int], spread: list[int]) -> Proof:
     return proof
 
 
-def _is_global(copy: Copy, at: int) -> bool:
-    """Then both verdicts are settled, and nothing need be built again."""
-    courses = [strand.course(key) for key in copy.outputs for strand in copy.strands(at, key)]
-    return any(course.after is not None for course in courses)
+def _is_settled(copy: Copy, at: int) -> bool:
+    """Whether other sizes can change neither verdict, so that nothing need be built again."""
+    for key in copy.outputs:
+        courses = [strand.course(key) for strand in copy.strands(at, key)]
+        if any(course.after is not None or course.status >= Status.DYNAMIC for course in courses):
+            return True
+        if shares_a_dimension(copy, key, at):
+            return True
+    return False
 
 
 def _usable(copy: Copy, other: Copy | None) -> Copy | None:

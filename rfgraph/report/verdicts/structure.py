@@ -82,7 +82,7 @@ def _disorder(copy: Copy, key: str, strand: Strand, at: int) -> Iterator[Fault]:
             yield Fault(layer, at, "keeps a fixed number of positions", True, STOP_BEFORE)
         else:
             # An irregular list of positions may yet follow a pattern that is too long to show.
-            is_plain = course.placing is not None or _shares_a_dimension(copy, key, at) or layer.concat is not None
+            is_plain = course.placing is not None or shares_a_dimension(copy, key, at) or layer.concat is not None
             reason = "leaves the positions out of order, so pieces cannot be joined side by side"
             yield Fault(layer, at, reason, is_plain and course.status is Status.EXACT, STOP_BEFORE)
     elif (wraps := wrapping(copy, key, strand)) is not None:
@@ -92,12 +92,13 @@ def _disorder(copy: Copy, key: str, strand: Strand, at: int) -> Iterator[Fault]:
 def _is_in_order(copy: Copy, key: str, strand: Strand, at: int) -> bool:
     """Whether the axis runs forwards along a dimension of its own."""
     placing, shape = strand.course(key).placing, copy.layers[key].shape or ()
-    if placing is None or placing.pitch < 0 or _shares_a_dimension(copy, key, at):
+    if placing is None or placing.pitch < 0 or shares_a_dimension(copy, key, at):
         return False
     return placing.inner * placing.cells == shape[placing.dim]
 
 
-def _shares_a_dimension(copy: Copy, key: str, at: int) -> bool:
+def shares_a_dimension(copy: Copy, key: str, at: int) -> bool:
+    """With another axis, as in a flattened map."""
     lying = [
         {dim for strand in copy.strands(axis, key) for dim in _long_dims(strand.course(key))}
         for axis in range(len(copy.lengths))
