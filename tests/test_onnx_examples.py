@@ -33,12 +33,12 @@ DYNAMIC = dict.fromkeys(
 # The only operators that may give a bound.
 BOUND = {
     "Einsum", "NegativeLogLikelihoodLoss", "Pack", "ReverseSequence", "RotaryEmbedding", "SoftmaxCrossEntropyLoss",
-    "Trilu", "Unpack", "ms/Trilu",
+    "Attention", "Trilu", "Unpack", "ms/Trilu",
 }  # fmt: skip
 # A softmax over one cell is 1 whatever it is given, so some of their units read nothing.
-CANCELLING = {"Attention", "LogSoftmax", "Softmax", "Hardmax"}
-# In these examples constant labels are ignored, or a mask leaves a query one key or none.
-BLUNT = re.compile(r"_ii|nan_robustness")
+CANCELLING = {"Attention"}
+# In these examples constant labels are ignored, a loss cannot change, or a mask leaves a query one key or none.
+BLUNT = re.compile(r"_ii|small_loss|single_class|nan_robustness")
 # They mix all features or heads, of which each output truly reads a few. By rank, the axes that hold those.
 MIXED = {"Attention": {3: 2, 4: 1}, "LinearAttention": {3: 2}, "ms/BiasSplitGelu": {3: 2}}
 
