@@ -11,7 +11,6 @@ from onnx import TensorProto, helper
 from test_onnx import MICROSOFT, body
 
 import rfgraph
-from rfgraph.graph.layers import layers_of
 
 
 def assert_exact(net, axes=None):
@@ -197,10 +196,11 @@ def test_a_group_norm_with_time_on_axis_1_is_local_to_its_group():
     assert_exact(net)
 
 
-def test_a_slope_for_each_position_is_a_constant_of_the_layer():
-    net = Net([1, 1, 8])
-    net.op("PRelu", net.conv("x", 3, pad=1), net.weight(8), name="y")
-    assert [each.shape for each in layers_of(rfgraph.load(net.model()))["y"].constants] == [(8,)]
+@pytest.mark.parametrize(("shape", "seamless"), [((2, 1), True), ((32,), False)])
+def test_a_slope_for_each_position_makes_a_seam(shape, seamless):
+    net = Net([1, 2, 32])
+    net.op("PRelu", net.conv("x", 3, pad=1, channels=(2, 2)), net.weight(*shape))
+    assert rfgraph.analyze(net.model()).tiling().seamless is seamless
 
 
 def test_an_omitted_input_of_a_function_inside_a_branch():
@@ -234,3 +234,18 @@ def test_a_model_and_its_side_file_as_links_into_a_cache(tmp_path):
     for name, blob in (("net.onnx", "1a"), ("side.bin", "2b")):
         (snapshot / name).symlink_to((blobs / name).rename(blobs / blob))
     assert rfgraph.analyze(snapshot / "net.onnx")["y"].rf == (3,)
+
+
+@pytest.mark.parametrize("moved", [False, True])
+@pytest.mark.parametrize(("taps", "kernel"), [(5, 3), (3, 5)])
+def test_paths_through_a_sum_over_unfolded_taps(taps, kernel, moved):
+    net = Net([1, 1, 12, 12])
+    cells, half = np.arange(12)[:, None] + np.arange(taps), taps // 2
+    padded = net.op("Pad", "x", [0, 0, half, half] * 2)
+    unfolded = net.op("Gather", net.op("Gather", padded, cells, axis=3), cells, axis=2)
+    product = net.op("Mul", unfolded, net.op("Unsqueeze", net.conv("x", kernel, pad=kernel // 2), [3, 5]))
+    if moved:
+        product = net.op("Reshape", net.op("Transpose", product, perm=[0, 1, 3, 5, 2, 4]), [1, taps * taps, 12, 12])
+    net.op("ReduceSum", product, [1] if moved else [3, 5], keepdims=0, name="y")
+    row = rfgraph.analyze(net.model())["y"]
+    assert (row.rf, row.path_max, row.path_min) == ((5, 5), (5, 5), (3, 3))

@@ -1,9 +1,12 @@
 """The vocabulary of operators, users' own rules, and assumptions."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from brute_force import assert_regions_are_real
-from conftest import conv, layer
+from conftest import ROOT, conv, layer
 from models import Net
 
 import rfgraph
@@ -17,7 +20,7 @@ def ruled(function, **flags):
 
 
 def analysed(model, rules):
-    return rfgraph.analyze(rfgraph.load(model, rules=rules))
+    return rfgraph.analyze(model, rules=rules)
 
 
 def custom(shape, *operands, **attributes):
@@ -163,6 +166,16 @@ def test_rules_from_a_file_or_a_module(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     for source in (tmp_path / "my_own_rules.py", "my_own_rules", [ruled(box_blur), "my_own_rules"]):
         assert analysed(custom([1, 1, 9]), source)["y"].rf == (7,)
+
+
+def test_the_command_takes_rules_and_shows_their_bugs(cli, tmp_path, prototxt):
+    model, path = prototxt(layer("y", "Custom")), tmp_path / "rules.py"
+    path.write_text(RULES_FILE)
+    assert "receptive field 7x7" in cli(model, "--rules", path).out
+    path.write_text(RULES_FILE.replace("Kernel(7)", "Kernel(1 // 0)"))
+    command = [sys.executable, "-m", "rfgraph", model, "--rules", path]
+    error = subprocess.run(command, capture_output=True, text=True, cwd=ROOT).stderr
+    assert 'rules.py", line 4' in error and "ZeroDivisionError" in error
 
 
 @pytest.mark.parametrize(

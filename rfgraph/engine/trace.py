@@ -18,7 +18,7 @@ from rfgraph.engine.reach import Kind, Reach, Reaches
 from rfgraph.engine.rules import Effects, carry
 from rfgraph.errors import LimitError
 from rfgraph.graph.layers import Concat, Layer, Link
-from rfgraph.graph.steps import Pad, Status
+from rfgraph.graph.steps import AxisMap, Pad, Status
 
 Cut = tuple[str, int, int]  # a layer's key, the number of one of its links, and an input axis
 
@@ -46,6 +46,7 @@ class Trail(NamedTuple):
     before: Layer | None = None  # the first layer on the way that reads all earlier positions
     after: Layer | None = None
     status: Status = Status.EXACT
+    strands: tuple[Trail, ...] = ()  # the branches of a merge of blocks, kept apart until the blocks are pooled
 
     @property
     def identity(self) -> tuple[int, int]:
@@ -172,7 +173,7 @@ class Trace:
     def _meet(self, layer: Layer, branches: list[_Branch], axis: int) -> Trail:
         first = branches[0]
         untouched = len(branches) == 1 and not (layer.concat or axis in first.effects or self._has_margins(layer))
-        if untouched and first.reaches.get(axis) is first.trails[axis].reach:
+        if untouched and first.reaches.get(axis) is first.trails[axis].reach and not first.trails[axis].strands:
             return first.trails[axis]
         before = after = None
         status = Status.EXACT
@@ -199,7 +200,8 @@ class Trace:
             self.drifted |= bool(reach.drifts)
             self._cells += reach.table.size
             limits.require(self._cells, limits.ALL_TABLES, "the size of all layers' tables")
-        extended = [branch.routes(layer, axis, reach) for branch in alive]
+        followed = (len(alive) == 1 and _follow_strands(layer, alive[0], axis)) or alive
+        extended = [branch.routes(layer, axis, reach) for branch in followed]
         widest, narrowest = extended[0]
         if (
             len(widest) > 1
@@ -208,7 +210,10 @@ class Trace:
         ):
             widest = paths.best([route for routes, _ in extended for route in routes], widest=True)
             narrowest = paths.best([route for _, routes in extended for route in routes], widest=False)
-        return Trail(reach, widest, narrowest, before, after, status)
+        strands: tuple[Trail, ...] = ()
+        if len(followed) > 1 and not layer.concat and any(_has_blocks(each.reaches[axis]) for each in followed):
+            strands = tuple(Trail(each.reaches[axis], *routes) for each, routes in zip(followed, extended))
+        return Trail(reach, widest, narrowest, before, after, status, strands)
 
     def _as_union(self, layer: Layer, concat: Concat, pieces: list[Reach]) -> Reach | None:
         """A union, where it gives the same figures, so that a long chain of concatenations is not quadratic."""
@@ -246,6 +251,27 @@ class _Branch:
         if trail.narrowest is trail.widest:
             return widest, widest
         return widest, tuple([route.through(layer.key, grid, effects.context) for route in trail.narrowest])
+
+
+def _has_blocks(reach: Reach) -> bool:
+    return any(digit.kind is Kind.PART for digit in reach.digits)
+
+
+def _follow_strands(layer: Layer, branch: _Branch, axis: int) -> list[_Branch]:
+    """Each strand taken through a link that only rearranges and reduces; none for any other link.
+
+    Multiply 5 unfolded taps by a map with a field of 3, and sum over the taps: the path through the taps grows from
+    1 to 5, and the other stays at 3. Their union, which grows from 4 to 5, shows neither.
+    """
+    strands, steps = branch.trails[axis].strands, layer.links[branch.number].steps
+    if not strands or any(isinstance(step, AxisMap) for step in steps):
+        return []
+    followed = []
+    for strand in strands:
+        effects: defaultdict[int, Effects] = defaultdict(Effects)
+        reaches = carry({axis: strand.reach} if strand.reach else {}, steps, effects)
+        followed.append(_Branch(branch.number, branch.piece, {axis: strand}, reaches, effects))
+    return followed if all(each.reaches for each in followed) else []
 
 
 def _earliest(one: Layer | None, other: Layer | None) -> Layer | None:
