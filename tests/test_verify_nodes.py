@@ -71,7 +71,8 @@ def test_a_causal_mask_is_global_and_reads_nothing_later(form):
 def test_a_constant_added_to_the_weights_undoes_the_mask():
     net = attention(MASKS["band"], "where")
     net.op("MatMul", net.op("Add", net.nodes.pop().input[0], 0.1), "x")
-    assert measured(net.model(), (1, STEPS, 4), 1)[2]
+    first, last, is_global = measured(net.model(), (1, STEPS, 4), 1)
+    assert (is_global, first[0, 10, 0], last[0, 10, 0]) == (True, 8, 12)
 
 
 def test_a_float_mask_of_over_a_million_cells_is_read():

@@ -275,3 +275,11 @@ def test_a_verdict_is_not_confirmed_by_only_some_outputs(falsify):
     net = line()
     noisy = net.op("Add", "y", net.op("RandomNormalLike", "y"))
     assert outcomes(rfgraph.verify(net.model("y", noisy), net.shape))["seamless"] is None
+
+
+@pytest.mark.parametrize(("layers", "evidence"), [(None, "the pieces agree"), (with_positions, "differ by up to")])
+def test_it_shows_what_pieces_do_where_the_analysis_cannot_tell(falsify, layers, evidence):
+    falsify(seamless=None, overlap=None, outputs=[])
+    result = verified(line(layers))
+    assert (result.ok, result.verdicts[0].holds) == (True, None)
+    assert evidence in result.verdicts[0].evidence

@@ -134,7 +134,7 @@ def _after_softmax(call: Call) -> Notes:
 def _weighted_sum(call: Call) -> Marked | None:
     """The product of weights under a mask with values; None for any other."""
     terms, result = product_of(call)
-    masked = [at for at in terms if call.notes(at).is_weights and call.notes(at).fixed is not None]
+    masked = [at for at in terms if call.notes(at).is_weights]
     summed = set("".join(terms.values())) - set(result)
     if len(terms) != 2 or len(masked) != 1 or len(summed) != 1 or len(call.inputs) != 2:
         return None
@@ -142,17 +142,19 @@ def _weighted_sum(call: Call) -> Marked | None:
     weights_term, letters = terms[weights_at], result + key
     queries = [letter for letter in weights_term if letter not in terms[values_at]]
     weights = _pairs(call, weights_at)
-    is_open = compact(weights.full(np.asarray(call.notes(weights_at).fixed) != 0))
-    if is_open.all() or not queries or key not in weights_term or key not in terms[values_at]:
+    fixed = call.notes(weights_at).fixed
+    is_open = compact(weights.full((_FREE if fixed is None else fixed) != 0))
+    if not queries or key not in weights_term or key not in terms[values_at]:
         return None
 
     is_open = laid_out(Marked(weights.shape, (is_open,)), weights_term, letters).marks[0]
     values = laid_out(call.marked(values_at), terms[values_at], letters)
     key_dim, query_dim = len(result), letters.index(queries[-1])
-    parts = [
-        over_open_keys(laid_out(weights, weights_term, letters), is_open, key_dim, query_dim, False),
-        over_open_keys(values, is_open, key_dim, query_dim, values.runs_along([key_dim])),
-    ]
+    parts = [over_open_keys(laid_out(weights, weights_term, letters), is_open, key_dim, query_dim, False)]
+    if is_open.all():  # something was added to the weights, which are still local themselves
+        parts.append(values.reduced([key_dim]))
+    else:
+        parts.append(over_open_keys(values, is_open, key_dim, query_dim, values.runs_along([key_dim])))
     return overlaid(parts, np.broadcast_shapes(*(part.shape for part in parts))).arranged(range(key_dim))
 
 

@@ -46,7 +46,7 @@ def _verdicts(
     judged = {name: outputs[name] for name in signals if name in comparable}
     if not judged:
         return []
-    verdicts = [] if plan.seamless is None else [seam_verdict(experiment, plan, judged)]
+    verdicts = [seam_verdict(experiment, plan, judged)]
     verdicts += time_verdicts(experiment, plan, judged)
     if left_out := [name for name in signals if name not in judged]:  # the others cannot speak for it
         remark = f"'{left_out[0]}' could not be compared"

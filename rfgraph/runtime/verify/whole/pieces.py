@@ -22,11 +22,12 @@ class _UntestableError(Exception):
 
 
 def seam_verdict(experiment: Experiment, plan: Tiling, outputs: Mapping[str, Output]) -> Verdict:
-    claim = "seamless" if plan.seamless else "not seamless"
+    """Where the analysis cannot tell there is nothing to confirm, but the evidence is still of use."""
+    claim = {True: "seamless", False: "not seamless", None: "perhaps seamless"}[plan.seamless]
     faulty = {axis for seam in plan.seams for axis in seam.axes}
     obstacles = []
     for at, axis in enumerate(plan.axes):
-        if not plan.seamless and axis not in faulty:
+        if plan.seamless is False and axis not in faulty:
             continue
         try:
             seam = next(_Cutter(experiment, plan, at, outputs).seams(), None)
@@ -34,12 +35,13 @@ def seam_verdict(experiment: Experiment, plan: Tiling, outputs: Mapping[str, Out
             obstacles.append(f"along axis {axis}, {error}")
             continue
         if seam is not None:
-            return Verdict(claim, not plan.seamless, f"cut along axis {axis}, {seam}")
+            holds = None if plan.seamless is None else not plan.seamless
+            return Verdict(claim, holds, f"cut along axis {axis}, {seam}")
     if obstacles:
         return Verdict(claim, None, obstacles[0])
     if plan.seamless:
         return Verdict(claim, True, "the pieces give the same result as the whole")
-    return Verdict(claim, None, "with these weights and this input, the pieces agree")
+    return Verdict(claim, None, f"with these weights, this input and an overlap of {plan.halo}, the pieces agree")
 
 
 class _Cutter:
