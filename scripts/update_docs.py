@@ -17,6 +17,7 @@ from unittest import mock
 from rfgraph.cli import main
 from rfgraph.importers.caffe import RULES as CAFFE_RULES
 from rfgraph.importers.onnx.walk import RULES as ONNX_RULES
+from rfgraph.importers.tflite.walk import RULES as TFLITE_RULES
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -28,6 +29,8 @@ def operator_page():
         sections[f"ONNX: {domain or 'the default domain'}"][rule.summary].append(name)
     for rule in CAFFE_RULES:
         sections["Caffe and its forks"][rule.summary].append(rule.name)
+    for rule in TFLITE_RULES:
+        sections["TFLite: custom operators" if rule.domain else "TFLite"][rule.summary].append(rule.name)
     lines = [
         "# Operators",
         "",

@@ -41,6 +41,7 @@ def analyze(
     phase: str = "test",
     assume: Mapping[str, Assumption] | None = None,
     rules: RulesLike | None = None,
+    signature: str | None = None,
     axes: Sequence[int] | None = None,
     time_axis: int | None = None,
 ) -> Report:
@@ -52,6 +53,7 @@ def analyze(
     phase: which layers of a Caffe net to use, "test" or "train".
     assume: by operator or layer name, "pointwise", "global" or (kernel, stride, pad), in place of a rule.
     rules: rules of your own for operators, as docs/rules.md describes.
+    signature: which of a TFLite model's signatures to use.
     axes: the first input's spatial dimensions, in place of those inferred. `time_axis`: the one that is time.
     """
     found = analyse(
@@ -63,6 +65,7 @@ def analyze(
         phase=phase,
         assume=assume,
         rules=rules,
+        signature=signature,
         axes=axes,
         time_axis=time_axis,
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rfgraph.cli import handlers
 from rfgraph.cli.job import Job
-from rfgraph.cli.options import ANALYSIS, AXES, INPUT, RESULT, RULES, SHAPE, Option, option
+from rfgraph.cli.options import ANALYSIS, AXES, INPUT, RESULT, RULES, SHAPE, SIGNATURE, Option, option
 from rfgraph.render.formats import FORMATS
 
 
@@ -105,7 +105,7 @@ COMMANDS = (
         name="verify",
         operands="MODEL",
         description="Measure real dependence on ONNX Runtime; exit 1 if the analysis differs.",
-        options=(*SHAPE, *AXES, RULES),
+        options=(*SHAPE, *AXES, SIGNATURE, RULES),
         examples={"model.onnx": "", "model.onnx --size 256": ""},
         handler=handlers.verify,
     ),

@@ -58,7 +58,7 @@ class Job:
 
     def analysis_options(self) -> dict[str, Any]:
         """The keywords for `analyze`."""
-        options = self.given("source", "target", "size", "phase", "rules", "axes", "time_axis")
+        options = self.given("source", "target", "size", "phase", "signature", "rules", "axes", "time_axis")
         if self.arguments.input_shape:
             options["input_shape"] = _pairs(self.arguments.input_shape)
         if self.arguments.assume:

@@ -54,7 +54,9 @@ AXES = (
     ),
     option("--time-axis", "the input's dimension that is time", MODEL, metavar="DIM", type=_dimension),
 )
+SIGNATURE = option("--signature", "which signature of a TFLite model", MODEL, metavar="NAME")
 READING = (
+    SIGNATURE,
     option(
         "--phase",
         "which layers of a Caffe net: test (the default) or train",

@@ -99,6 +99,7 @@ class Facts:
     fixed: dict[str, dict[int, int]] = field(default_factory=dict)  # by input and dimension, the lengths it must have
     resizable: set[str] = field(default_factory=set)  # inputs and layers whose size is free, or was given by the user
     dim_names: dict[str, dict[int, str]] = field(default_factory=dict)  # by input, the free dimensions that are named
+    hidden_state: dict[str, str] = field(default_factory=dict)  # input and output keys that stand for a variable
     rebuild: Callable[[Mapping[str, Shape | None]], Graph] | None = None  # with these tensors given other shapes
     unsized: Callable[[], Graph] | None = None  # as if no shape had been given; None if none was
     at_declared_size: Callable[[], Graph] | None = None  # set if a size that the file fixes was overridden

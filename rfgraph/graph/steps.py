@@ -285,7 +285,7 @@ class Fold(Transposed):
 @dataclass(eq=False, repr=False)
 class Pad(AxisMap):
     before: int
-    mode: str  # constant, edge, reflect or wrap
+    mode: str  # constant, edge, reflect, symmetric (a mirror that repeats the edge) or wrap
 
     @property
     def wraps(self) -> bool:
@@ -308,6 +308,9 @@ class Pad(AxisMap):
         taps, last = self.taps(outputs), self.length - 1
         if self.mode == "wrap":
             return taps % self.length
+        if self.mode == "symmetric":
+            folded = taps % (2 * self.length)
+            return np.minimum(folded, 2 * self.length - 1 - folded)
         if self.mode == "reflect" and last:
             return last - np.abs(taps % (2 * last) - last)
         return np.clip(taps, 0, last)

@@ -41,12 +41,13 @@ def load(
     phase: str = "test",
     assume: Mapping[str, Assumption] | None = None,
     rules: RulesLike | None = None,
+    signature: str | None = None,
 ) -> Graph:
-    """Read an ONNX or Caffe model into a frozen networkx DAG, with a node for each tensor that an input affects.
+    """Read a model into a frozen networkx DAG, with a node for each tensor that an input affects.
 
     Nodes carry `name`, `op`, `kind`, `tensor` and `shape`; windows also `kernel`, `stride`, `pads` and `dilation`.
     """
-    recipe = open_recipe(model, phase, assume, rules, input_shape)
+    recipe = open_recipe(model, phase, assume, rules, input_shape, signature)
     graph = recipe.build(named_shapes(input_shape, recipe.model.inputs))
     refuse_too_small(graph)
     return graph
@@ -72,13 +73,16 @@ def open_recipe(
     assume: Mapping[str, Assumption] | None,
     rules: RulesLike | None = None,
     input_shape: InputShapes | None = None,
+    signature: str | None = None,
 ) -> Recipe:
     if phase.lower() not in ("test", "train"):
         raise RFGraphError(f"the phase is '{phase}', but should be test or train")
     for name, assumption in (assume or {}).items():
         parse_assumption(assumption, name)
     own = load_rules(rules)
-    opened = _open(model, Request(phase.upper(), input_shape))
+    opened = _open(model, Request(phase.upper(), input_shape, signature=signature))
+    if signature is not None and not hasattr(opened.model, "signature"):
+        raise RFGraphError(f"{opened.title}: only a TFLite model has signatures; leave out {argument('signature')}")
     return Recipe(opened.model, opened.title, assume or {}, own, opened.files)
 
 

@@ -29,7 +29,6 @@ _WRONG_BINARIES = (
     ),
     (rb"\x80[\x02-\x05]", f"a Python pickle, such as a PyTorch checkpoint; {_EXPORT} with torch.onnx.export"),
     (rb"PK\x03\x04", "a zip archive, such as a PyTorch or Keras model; unpack it, or " + _EXPORT),
-    (rb".{4}TFL3", f"a TFLite model; {_EXPORT} with tf2onnx"),
     (rb".{4}ORTM", "an ONNX Runtime .ort file; pass the .onnx file that it was made from"),
     (rb"\x89HDF", f"an HDF5 file, such as Keras or Caffe weights; pass the prototxt, or {_EXPORT}"),
     (rb".{4}\0{4}\{\s*\"", f"a safetensors file, which holds only weights; {_EXPORT}"),
@@ -104,7 +103,9 @@ def _opened(path: PathLike) -> Iterator[IO[bytes]]:
             with open(path, "rb") as stream:
                 yield stream
     except IsADirectoryError:
-        inside = sorted(file.name for file in Path(path).iterdir() if file.suffix.lower() in (".onnx", ".prototxt"))
+        inside = sorted(
+            file.name for file in Path(path).iterdir() if file.suffix.lower() in (".onnx", ".prototxt", ".tflite")
+        )
         example = f", such as {Path(path) / inside[0]}" if inside else ""
         raise RFGraphError(f"this is a folder; pass a model file{example}") from None
     except OSError as error:

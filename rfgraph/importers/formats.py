@@ -21,6 +21,7 @@ class Request(NamedTuple):
 
     phase: str = "TEST"
     input_shape: Any = None  # as it was given: a live model may declare no inputs of its own
+    signature: str | None = None
 
 
 class ModelFile(NamedTuple):
@@ -57,6 +58,7 @@ def _is_onnx_proto(thing: object) -> bool:
 
 # In both tables the first row that fits is taken. These readers take a `ModelFile`, and return a `Model`.
 FILES = (
+    Format(lambda file: file.head[4:8] == b"TFL3", "tflite:read_file"),
     Format(lambda file: file.text is None or ONNX_TEXT.match(file.text), "onnx:read_file"),
     Format(lambda file: file.text is not None, "caffe:read_file"),
 )

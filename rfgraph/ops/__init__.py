@@ -3,8 +3,20 @@
 from rfgraph.graph.outputs import Output, combine, concatenate, data_driven
 from rfgraph.graph.steps import Status
 from rfgraph.graph.value import Value
+from rfgraph.ops.blocks import batch_to_space, pool_each_dim, space_to_batch, spaced
 from rfgraph.ops.call import Call, RuleError
-from rfgraph.ops.cellwise import choose, lined_up, noise, noisy, pointwise, quantise, rotate, triangle
+from rfgraph.ops.cellwise import (
+    cast,
+    choose,
+    lined_up,
+    noise,
+    noisy,
+    number_range,
+    pointwise,
+    quantise,
+    rotate,
+    triangle,
+)
 from rfgraph.ops.convolution import (
     adaptive_pool,
     convolve,
@@ -39,6 +51,7 @@ from rfgraph.ops.movement import (
     flip,
     pad,
     rearranged,
+    reverse_sequence,
     shuffle_channels,
     space_to_depth,
     stack,
@@ -66,12 +79,13 @@ from rfgraph.ops.windows import (
 __all__ = [
     "Call", "Coordinates", "Direction", "Filter", "GridSampling", "Kernel", "Nearest", "Output", "Padding", "Results",
     "RuleError", "Rules", "Sampling", "Status", "Value", "across_channels", "adaptive_pool", "batch_axes", "batch_norm",
-    "by_scales", "centre", "choose", "chunks", "combine", "concatenate", "convolve", "convolve_transposed",
-    "convolve_with_state", "correlate", "crop", "cumulate", "data_driven", "dense", "depth_to_space", "einsum",
-    "flatten", "flip", "fold", "fourier", "frames", "gather", "gather_elements", "gather_nd", "global_pool",
-    "grid_sample", "group_norm", "instance_norm", "kernel_mask", "lined_up", "matmul", "noise", "noisy", "normalise",
-    "pad", "pointwise", "pool", "quantise", "rearranged", "recurrent", "reduce", "require_rank", "resize", "rotate",
-    "round_down", "round_toward_zero", "round_up", "round_up_within", "scatter_elements", "scatter_nd",
-    "shuffle_channels", "softmax", "space_to_depth", "spatial_axes", "stack", "stft", "strided_view", "tile",
-    "to_sizes", "transpose", "triangle", "unfold", "unpool", "unpooled_sizes",
+    "batch_to_space", "by_scales", "cast", "centre", "choose", "chunks", "combine", "concatenate", "convolve",
+    "convolve_transposed", "convolve_with_state", "correlate", "crop", "cumulate", "data_driven", "dense",
+    "depth_to_space", "einsum", "flatten", "flip", "fold", "fourier", "frames", "gather", "gather_elements",
+    "gather_nd", "global_pool", "grid_sample", "group_norm", "instance_norm", "kernel_mask", "lined_up", "matmul",
+    "noise", "noisy", "normalise", "number_range", "pad", "pointwise", "pool", "pool_each_dim", "quantise",
+    "rearranged", "recurrent", "reduce", "require_rank", "resize", "reverse_sequence", "rotate", "round_down",
+    "round_toward_zero", "round_up", "round_up_within", "scatter_elements", "scatter_nd", "shuffle_channels", "softmax",
+    "space_to_batch", "space_to_depth", "spaced", "spatial_axes", "stack", "stft", "strided_view", "tile", "to_sizes",
+    "transpose", "triangle", "unfold", "unpool", "unpooled_sizes",
 ]  # fmt: skip

@@ -60,6 +60,7 @@ class Builder:
     misfits: list[tuple[str, MisfitError]] = field(default_factory=list)  # by layer name
     budget: Budget = field(default_factory=Budget)
     replaced: set[str] = field(default_factory=set)  # layers given a shape, and all that read them
+    hidden_state: dict[str, str] = field(default_factory=dict)  # as in `Facts`
     count: int = 0  # layers seen, constant ones too
     _formulas: dict[str, Formula] = field(default_factory=dict)  # by key
     _repeats: Counter[str] = field(default_factory=Counter)
@@ -218,6 +219,7 @@ class Builder:
             self.warnings,
             self.misfits,
             self.count,
+            hidden_state=self.hidden_state,
         )
         return graph
 

@@ -1,6 +1,8 @@
 """Operators in which each cell reads the same cell of its operands. `combine` is the plain case."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,23 @@ from rfgraph.graph.value import Made, Value, derive
 def pointwise(x: Value, fold: Callable[[Array], Any] | None = None) -> Output:
     """`fold` computes it, in case `x` is a constant that decides a shape."""
     return combine([x], fold)
+
+
+def cast(x: Value, dtype: np.dtype[Any] | None) -> Output:
+    fold = None if dtype is None else partial(np.asarray, dtype=dtype)
+    keeps_values = dtype is None or dtype.kind == "f"
+    return combine([x], fold, Role.COPY if keeps_values else Role.CELLWISE)
+
+
+def divide(a: Array, b: Array) -> Any:
+    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b  # whole numbers round toward zero
+
+
+def number_range(like: Value, start: float, limit: float, delta: float) -> Value:
+    """From `start` up to `limit`, in the element type of `like`."""
+    count = max(0, ceil((limit - start) / delta))
+    values = derive(lambda x: (start + delta * np.arange(count)).astype(x.dtype), (count,), [like])
+    return Value((count,), constant=values)
 
 
 def lined_up(operand: Value, x: Value, axis: int) -> Value:

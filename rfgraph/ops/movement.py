@@ -11,6 +11,7 @@ import numpy as np
 from rfgraph.errors import MisfitError
 from rfgraph.graph.constant import Array
 from rfgraph.graph.outputs import Output, Result, concatenate
+from rfgraph.graph.steps import Status
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value, derive
 from rfgraph.ops.resizing import resampled
@@ -41,6 +42,14 @@ def flip(x: Value, axes: Iterable[int]) -> Value:
     return x
 
 
+def reverse_sequence(x: Value, lengths: Value, axis: int) -> Result:
+    """Mirrors the first cells along an axis, as many in each entry of the batch as `lengths` says."""
+    if lengths.constant is not None and set(lengths.array().ravel().tolist()) == {x.shape[axis]}:
+        return flip(x, [axis])
+    status = Status.DYNAMIC if lengths.constant is None else Status.BOUND
+    return Output(x.shape, [x.doubted([axis], status).spread([axis]), lengths.everywhere(x.shape)])
+
+
 def tile(x: Value, repeats: Sequence[int]) -> Value:
     require_rank(x, len(repeats))
     for axis, count in enumerate(repeats):
@@ -62,7 +71,7 @@ def chunks(x: Value, axis: int, count: int) -> list[Value]:
 def pad(
     x: Value, axes: Iterable[int], amounts: Iterable[tuple[int, int]], mode: str = "constant", fill: Value | float = 0
 ) -> Value:
-    """`amounts` holds a (before, after) for each axis; negative ones crop. Modes: constant, edge, reflect, wrap."""
+    """`amounts` holds a (before, after) for each axis; negative ones crop. The modes are NumPy's."""
     for axis, (before, after) in zip(axes, amounts, strict=True):
         padded = x.pad(x.dim(axis), before, after, mode)
         if x.key is None and padded.constant is None:

@@ -7,6 +7,7 @@ from fractions import Fraction
 from math import isclose
 from typing import TYPE_CHECKING
 
+from rfgraph.graph.layers import facts_of
 from rfgraph.graph.steps import Transposed
 from rfgraph.graph.text import dims, duration, joined, number, per_axis, printable
 from rfgraph.report.outcome import Outcome, is_telling, outcomes
@@ -133,12 +134,15 @@ def sized_field(row: Row, clock: Clock | None) -> str:
     return _with_time(f"{'at most ' if row.status == 'bound' else ''}{_every_length(row.rf)}", row.rf, clock)
 
 
+def _state_line(report: Analysis, source: str, output: str) -> str:
+    if source in facts_of(report.graph).hidden_state:
+        return f"{report.nodes[source].tensor}: state, kept in the model between calls"
+    return f"{report.nodes[output].tensor}: state, fed back to {report.nodes[source].tensor}"
+
+
 def answer_lines(report: Analysis, rate: float | None) -> list[str]:
     states = report.wiring(report.input()).states
-    lines = [
-        f"{report.nodes[output].tensor}: state, fed back to {report.nodes[source].tensor}"
-        for source, output in states.items()
-    ]
+    lines = [_state_line(report, source, output) for source, output in states.items()]
     several = sum(source.key not in states for source in shown_inputs(report, False)) > 1
     for each in outcomes(report):
         subject = f"{each.output.tensor} from {each.output.input}" if several else each.output.tensor

@@ -31,7 +31,9 @@ def seam_lines(plan: Tiling) -> Lines:
 
 
 def state_lines(plan: Tiling, rate: float | None) -> Lines:
-    if plan.states:
+    if plan.keeps_state:
+        yield "It carries state in variables of its own. History goes on through that, and is not judged here."
+    elif plan.states:
         pairs = ", ".join(f"{state.output} to {state.input}" for state in plan.states)
         yield f"It carries state: feed {pairs} at the next call. History goes on through that, and is not judged here."
     if plan.chunk is not None:

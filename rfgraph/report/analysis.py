@@ -41,11 +41,12 @@ def analyse(
     phase: str = "test",
     assume: Mapping[str, Assumption] | None = None,
     rules: RulesLike | None = None,
+    signature: str | None = None,
     axes: Sequence[int] | None = None,
     time_axis: int | None = None,
 ) -> Analysis:
     """The arguments are those of `rfgraph.analyze`."""
-    graph = _graph(model, None if source is not None else input_shape, phase, assume, rules)
+    graph = _graph(model, None if source is not None else input_shape, phase, assume, rules, signature)
     roots = {key: key for key in facts_of(graph).inputs}
     if source is not None:
         graph, key = _from_source(graph, source, input_shape)
@@ -141,14 +142,15 @@ def _graph(
     phase: str,
     assume: Mapping[str, Assumption] | None,
     rules: RulesLike | None,
+    signature: str | None,
 ) -> Graph:
     if not isinstance(model, nx.DiGraph):
-        recipe = open_recipe(model, phase, assume, rules, shapes)
+        recipe = open_recipe(model, phase, assume, rules, shapes, signature)
         return recipe.build(named_shapes(shapes, recipe.model.inputs))
     if "facts" not in model.graph:
         raise RFGraphError("the graph must come from rfgraph.load or rfgraph.from_layers")
-    if assume or rules or phase != "test":
-        raise RFGraphError("for a graph, give phase, assume and rules to rfgraph.load")
+    if assume or rules or signature or phase != "test":
+        raise RFGraphError("for a graph, give phase, assume, rules and signature to rfgraph.load")
     layers = layers_of(model)
     return rebuilt(model, named_shapes(shapes, {key: layers[key].shape for key in facts_of(model).inputs}))
 

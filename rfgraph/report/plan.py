@@ -59,6 +59,7 @@ class Tiling(Answer):
     fixed: list[int | None]  # the only length at which the file runs
     inputs: list[Signal]  # the first among them; any other input is given whole to each piece
     states: list[State]
+    keeps_state: bool = False  # the states are variables inside the model, which the caller does not feed
     chunk: int | None  # the length to feed a model that gives one answer a call, and carries its state
     multiple: list[int]  # cut the input only at multiples of this
     halo: Sides  # what the outputs of a core read beyond it, by local paths

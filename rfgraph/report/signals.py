@@ -56,10 +56,14 @@ class Wiring:
 
 
 def wiring(first: Fields, others: list[Fields], outputs: list[str], facts: Facts) -> Wiring:
-    found = Wiring([Track(first, [Tie(axis, Fraction(1)) for axis in first.axes])], list(outputs))
+    signals = [key for key in outputs if key not in facts.hidden_state.values()]
+    found = Wiring([Track(first, [Tie(axis, Fraction(1)) for axis in first.axes])], signals)
     untied = []
     for other in others:
-        if any(key in other for key in outputs):
+        if other.root.key in facts.hidden_state:
+            if facts.hidden_state[other.root.key] in outputs:
+                found.states[other.root.key] = facts.hidden_state[other.root.key]
+        elif any(key in other for key in outputs):
             ties, is_past = _meeting(first, other)
             if any(ties):
                 found.tracks.append(Track(other, ties))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from math import ceil, prod
 
 from rfgraph.errors import RFGraphError, argument
-from rfgraph.graph.layers import facts_of, upstream
+from rfgraph.graph.layers import facts_of, layers_of, upstream
 from rfgraph.graph.shapes import as_shape, for_each_axis
 from rfgraph.graph.text import dims
 from rfgraph.report.core import Analysis, Input
@@ -52,6 +52,7 @@ def _plan(report: Analysis, source: Input, misfits: list[str]) -> Tiling:
         states=[State(report.nodes[one].tensor, report.nodes[other].tensor) for one, other in wiring.states.items()],
         multiple=multiple,
         halo=halo,
+        keeps_state=bool(facts_of(report.graph).hidden_state),
         time_axis=source.time_axis,
         chunk=source.size[0] if source.is_chunk else None,
     )
@@ -67,7 +68,15 @@ def _plan(report: Analysis, source: Input, misfits: list[str]) -> Tiling:
         for at in axes
     ]
     plan = _with_time(replace(plan, multiple=proof.multiple, halo=halo), proof, strays)
-    return _with_verdict(plan, copies, proof, strays)
+    return _with_verdict(plan, copies, proof, strays + _hidden_state(report, wiring, axes))
+
+
+def _hidden_state(report: Analysis, wiring: Wiring, axes: range) -> list[Fault]:
+    """A caller cannot give each piece the same state, as it can where the state is an input."""
+    variables = facts_of(report.graph).hidden_state
+    read = upstream(layers_of(report.graph), wiring.outputs) if variables else {}
+    reason = "is a variable that each call changes, so a piece may depend on those that were run before it"
+    return [Fault(read[key], at, reason, False) for key in variables if key in read for at in axes]
 
 
 def _local_ends(report: Analysis, wiring: Wiring) -> list[str]:

@@ -118,7 +118,7 @@ def _border_shares(layer: Layer) -> Iterator[tuple[str, float]]:
         if concat is not None and concat.wrapped == link.piece:
             yield link.source, concat.depth / concat.sizes[link.piece]
         for step in link.steps:
-            if isinstance(step, Pad) and step.mode in ("reflect", "wrap"):
+            if isinstance(step, Pad) and step.mode in ("reflect", "symmetric", "wrap"):
                 yield link.source, (max(step.before, step.size - step.length - step.before) + 1) / step.length
             elif isinstance(step, AxisMap) and step.is_listed and any(step.margins or ()):
                 yield link.source, (2 * max(step.margins or ()) + 1) / step.size

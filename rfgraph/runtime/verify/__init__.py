@@ -26,6 +26,7 @@ def verify(
     axes: Sequence[int] | None = None,
     time_axis: int | None = None,
     rules: RulesLike | None = None,
+    signature: str | None = None,
     progress: bool = False,
 ) -> Verification:
     """Needs the `verify` extra, and no weights. The arguments are those of `analyze`; `progress` shows a bar."""
@@ -35,7 +36,7 @@ def verify(
     from rfgraph.runtime.verify.stages import Stages
     from rfgraph.runtime.verify.subject import Subject
 
-    recipe = open_recipe(model, "test", None, rules)
+    recipe = open_recipe(model, "test", None, rules, signature=signature)
     if not isinstance(recipe.model, OnnxModel):
         raise RFGraphError(f"{recipe.title}: verify runs ONNX models, and this is a Caffe net")
     subject = Subject(recipe, input_shape, source, target, size, axes, time_axis)

@@ -1,14 +1,13 @@
 """Operators that make a tensor from attributes or from shapes alone."""
 
 from functools import partial
-from math import ceil
 
 import numpy as np
 
 from rfgraph import ops
 from rfgraph.errors import RFGraphError
 from rfgraph.graph.constant import Constant
-from rfgraph.graph.value import Value, derive
+from rfgraph.graph.value import Value
 from rfgraph.importers.onnx.node import Node, entry, foldable_entry, rule
 from rfgraph.ops import Results
 
@@ -60,9 +59,7 @@ def constant_of_shape(node: Node) -> Results:
 def number_range(node: Node) -> Results:
     """Constant; dynamic if its limits come from the data."""
     start, limit, delta = ((node.numbers(position) or [1])[0] for position in range(3))
-    count = max(0, ceil((limit - start) / delta))
-    values = derive(lambda x: (start + delta * np.arange(count)).astype(x.dtype), (count,), [node[0]])
-    return Value((count,), constant=values)
+    return ops.number_range(node[0], start, limit, delta)
 
 
 @rule("EyeLike", complete=True)

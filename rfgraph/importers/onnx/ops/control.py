@@ -1,19 +1,14 @@
 """If, Loop and Scan."""
 
 from collections.abc import Sequence
-from itertools import islice
 
 import numpy as np
 
 from rfgraph.graph.constant import UnavailableError
-from rfgraph.graph.layers import Layer
-from rfgraph.graph.outputs import Output, Result, concatenate, data_driven
-from rfgraph.graph.steps import Slice, Status
+from rfgraph.graph.outputs import Result, concatenate, data_driven
 from rfgraph.graph.value import MISSING, Value
 from rfgraph.importers.onnx.node import Node, rule
-from rfgraph.ops import Results
-
-_UNROLLED_NODES = 20_000  # a loop that would expand to more is not followed pass by pass
+from rfgraph.ops import Results, control
 
 
 def _truth(condition: Value | None) -> bool | None:
@@ -30,21 +25,7 @@ def branch(node: Node) -> Results:
         return node.scope.subgraph(node.attr("then_branch" if truth else "else_branch"), [])
     misfits = len(builder.misfits)
     branches = [node.scope.subgraph(node.attr(name), []) for name in ("then_branch", "else_branch")]
-    fitting = [outputs for outputs in branches if MISSING not in outputs]
-    if len(fitting) == 1:  # the other cannot run at this size, so the data never chooses it
-        del builder.misfits[misfits:]
-    return [_either(condition, options) for options in zip(*(fitting or branches), strict=True)]
-
-
-def _either(condition: Value, options: Sequence[Value]) -> Result:
-    if MISSING in options:
-        return MISSING
-    if any(option.doubt or option.items is not None or option.shape != options[0].shape for option in options):
-        status = max(Status.DYNAMIC, *(option.doubt or Status.EXACT for option in options))
-        return Output(
-            None, [condition, *(item for option in options for item in option.items or [option])], status=status
-        )
-    return Output(options[0].shape, [*options, condition.everywhere(options[0].shape)])
+    return control.either(builder, condition, branches, misfits)
 
 
 def _stacked(items: Sequence[Value], axis: int = 0) -> Result:
@@ -63,7 +44,7 @@ def loop(node: Node) -> Results:
     first, picks = len(node.builder.layers), []
     while not limit or len(passes) < limit[0]:
         truth = _truth(condition)
-        if truth is None or node.builder.count - started + len(passes) > _UNROLLED_NODES:
+        if truth is None or node.builder.count - started + len(passes) > control.UNROLLED_NODES:
             raise UnavailableError
         if not truth:
             break
@@ -73,44 +54,16 @@ def loop(node: Node) -> Results:
         carried = outputs[:count]
         passes.append(outputs[count:])
         if len(passes) <= 2 and limit:
-            picks.append(_picked(node, first, len(passes) - 1, limit[0]))
-            if len(picks) == 2 and picks[0] and picks[0] == picks[1] and not _slides(node, first):
+            outer = node.scope.captured(node.proto)
+            found = control.picked(node.builder, first, outer, len(passes) - 1)
+            picks.append({pick for pick in found if pick.length == limit[0]})
+            if len(picks) == 2 and picks[0] and picks[0] == picks[1] and not control.slides(node.builder, first):
                 # A recurrent layer, as tf2onnx writes one: pass i reads step i of a sequence.
-                sequences = [
-                    each.moved(axis, 0)
-                    for each in node.scope.captured(node.proto)
-                    for key, axis in picks[0]
-                    if key == each.key
-                ]
-                finals, scanned = _as_recurrent(node, first, [node[at + 2] for at in range(count)], sequences, outputs)
+                sequences = [each.moved(pick.axis, 0) for each in outer for pick in picks[0] if pick.key == each.key]
+                states = [node[at + 2] for at in range(count)]
+                finals, scanned = control.as_recurrent(node.builder, first, states, sequences, outer, outputs)
                 return [*finals, *scanned]
     return [*carried, *(_stacked([each[at] for each in passes]) for at in range(len(node.site.tensors) - count))]
-
-
-def _inner(node: Node, first: int) -> list[Layer]:
-    """The layers that a body has added so far."""
-    layers = node.builder.layers
-    return list(islice(reversed(layers.values()), len(layers) - first))
-
-
-def _slides(node: Node, first: int) -> bool:
-    return any(layer.geometry or layer.kind == "Resample" for layer in _inner(node, first))
-
-
-def _picked(node: Node, first: int, step: int, length: int) -> set[tuple[str, int]]:
-    """The outer tensors, with the axis, of which the body has read this one step."""
-    outer = {each.key for each in node.scope.captured(node.proto)}
-    cuts = (
-        (link.source, link.steps[0])
-        for layer in _inner(node, first)
-        for link in layer.links
-        if link.source in outer and link.steps
-    )
-    return {
-        (key, cut.axis)
-        for key, cut in cuts
-        if isinstance(cut, Slice) and (cut.length, cut.size, cut.before) == (length, 1, -step)
-    }
 
 
 @rule("Scan", complete=True)
@@ -156,37 +109,10 @@ def _scan(node: Node, states: list[Value], sequences: list[Value]) -> tuple[Sequ
 
     first = len(builder.layers)
     outputs = one_pass(0, states)
-    if _slides(node, first) and length * (len(builder.layers) - first) <= _UNROLLED_NODES:
+    if control.slides(node.builder, first) and length * (len(builder.layers) - first) <= control.UNROLLED_NODES:
         passes = [outputs]
         for step in range(1, length):
             passes.append(one_pass(step, passes[-1][:count]))
         stacks = [_stacked([each[at] for each in passes]) for at in range(count, len(outputs))]
         return passes[-1][:count], stacks
-    return _as_recurrent(node, first, states, sequences, outputs)
-
-
-def _as_recurrent(
-    node: Node, first: int, states: list[Value], sequences: list[Value], outputs: list[Value]
-) -> tuple[Sequence[Result], Sequence[Result]]:
-    """Replace the passes made so far, which gave `outputs`, by one dense recurrent layer: a bound on any other axis."""
-    if any(output.doubt for output in outputs):
-        raise UnavailableError
-    for layer in _inner(node, first):
-        del node.builder.layers[layer.key]
-    count, stepped = len(states), {each.key for each in sequences}
-    others = [each for each in (*states, *node.scope.captured(node.proto)) if each.key not in (None, *stepped)]
-    others = [each.doubted(range(each.rank), Status.BOUND) for each in others]
-    steps = [
-        each.doubted(range(1, each.rank), Status.BOUND).reduce(range(1, each.rank), keep=False) for each in sequences
-    ]
-    finals = [
-        Output(state.shape, [each.everywhere(state.shape) for each in steps + others] if state.key else [])
-        for state in outputs[:count]
-    ]
-    scanned = []
-    for output in outputs[count:]:
-        shape = (sequences[0].shape[0], *output.shape)
-        own = [each.unsqueeze(range(1, len(shape))).broadcast(shape) for each in steps]
-        earlier = [each.prefix(0, reverse=False) for each in own] if any(state.key for state in outputs[:count]) else []
-        scanned.append(Output(shape, own + earlier + [each.everywhere(shape) for each in others]))
-    return finals, scanned
+    return control.as_recurrent(builder, first, states, sequences, node.scope.captured(node.proto), outputs)

@@ -12,13 +12,10 @@ from rfgraph.graph.outputs import Role
 from rfgraph.importers.onnx.node import Node, entry, foldable_entry, foldable_rule, rule
 from rfgraph.importers.onnx.tensors import DTYPES
 from rfgraph.ops import Results, Status, Value
+from rfgraph.ops.cellwise import divide
 
 POINTWISE, BROADCASTING = "Pointwise.", "Pointwise, with broadcasting."
 Fold = Callable[..., Any]
-
-
-def _divide(a: Array, b: Array) -> Any:
-    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b  # whole numbers round toward zero
 
 
 def _unary(fold: Fold | None, node: Node) -> Results:
@@ -47,7 +44,7 @@ _UNARY: dict[str, Fold | None] = {
 }  # fmt: skip
 _MERGES: dict[str, Fold | None] = {
     "Add ms/BiasAdd Sum": lambda *arrays: reduce(np.add, arrays), "Sub": np.subtract, "Mul": np.multiply,
-    "Div": _divide, "And": np.logical_and, "Or": np.logical_or, "Xor": np.logical_xor, "Equal": np.equal,
+    "Div": divide, "And": np.logical_and, "Or": np.logical_or, "Xor": np.logical_xor, "Equal": np.equal,
     "Greater": np.greater, "GreaterOrEqual": np.greater_equal, "Less": np.less, "LessOrEqual": np.less_equal,
     "Max": lambda *arrays: reduce(np.maximum, arrays), "Min": lambda *arrays: reduce(np.minimum, arrays),
     "Pow": lambda a, b: np.power(a.astype(float), b).astype(a.dtype),
@@ -64,7 +61,7 @@ for names, fold in _MERGES.items():
 
 entry("Identity", POINTWISE, lambda node: node[0], tolerant=True, complete=True)
 entry("Bernoulli", POINTWISE, lambda node: ops.noisy(node[0]))
-entry("Cast", POINTWISE, lambda node: _cast(node[0], DTYPES.get(node.attr("to"))), foldable=True)
+entry("Cast", POINTWISE, lambda node: ops.cast(node[0], DTYPES.get(node.attr("to"))), foldable=True)
 entry("ms/QLinearAdd ms/QLinearMul", BROADCASTING, lambda node: ops.combine([node[0], node[3]]))
 entry("ms/QLinearWhere", BROADCASTING, lambda node: ops.combine([node[0], node[1], node[4]]))
 entry("ms/BiasSplitGelu", "Mixes the last axis.", lambda node: node[0].mix(-1, node[0].shape[-1] // 2))
@@ -74,12 +71,6 @@ entry(
     lambda node: ops.choose(node[0], node[1], node[2]),
     complete=True,
 )
-
-
-def _cast(x: Value, dtype: np.dtype[Any] | None) -> Results:
-    fold = None if dtype is None else partial(np.asarray, dtype=dtype)
-    keeps_values = dtype is None or dtype.kind == "f"
-    return ops.combine([x], fold, Role.COPY if keeps_values else Role.CELLWISE)
 
 
 @rule("CastLike", complete=True)

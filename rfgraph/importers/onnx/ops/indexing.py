@@ -68,11 +68,7 @@ def top_k(node: Node) -> Results:
 @foldable_rule("ReverseSequence", complete=True)
 def reverse_sequence(node: Node) -> Results:
     """Mirrors its axis; dynamic if the lengths vary or come from the data."""
-    x, lengths, axis = node[0], node[1], node.attr("time_axis", 0)
-    if lengths.constant is not None and set(node.ints(1)) == {x.shape[axis]}:
-        return ops.flip(x, [axis])
-    status = Status.DYNAMIC if lengths.constant is None else Status.BOUND
-    return ops.Output(x.shape, [x.doubted([axis], status).spread([axis]), lengths.everywhere(x.shape)])
+    return ops.reverse_sequence(node[0], node[1], node.attr("time_axis", 0))
 
 
 @foldable_rule("GridSample ms/GridSample")
