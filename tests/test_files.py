@@ -98,7 +98,6 @@ WRONG = {
     "caffemodel": (b"\x0a\x03net\xa2\x06\x07\x0a\x05conv1\0\0", [".caffemodel", "prototxt"]),
     "pytorch": (zipped("archive/data.pkl"), ["PyTorch", "torch.onnx.export"]),
     "old pytorch": (pickle.dumps([0, 1], 2), ["PyTorch"]),
-    "tflite": (b"\x1c\0\0\0TFL3" + bytes(32), ["TFLite", "tf2onnx"]),
     "noise": (bytes(range(255, -1, -1)), ["neither"]),
     "prose": (b"Dear reader, hello.", ["neither"]),
     "truncated onnx": (BINARY[:1500], ["truncated", "download"]),

@@ -28,7 +28,7 @@ def shown_rows(report: Analysis, source: Input, everything: bool) -> list[Row]:
 
 
 def shown_inputs(report: Analysis, everything: bool) -> list[Input]:
-    return [source for source in report.inputs if source.axes or everything] or report.inputs[:1]
+    return (report.inputs if everything else report.spatial_inputs) or report.inputs[:1]
 
 
 def heading(report: Analysis, source: Input) -> str:

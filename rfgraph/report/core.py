@@ -115,6 +115,12 @@ class Analysis:
         raise no_such("input", name, self.rows)
 
     @property
+    def spatial_inputs(self) -> list[Input]:
+        """Those that have axes, apart from any that stand for the model's own variables."""
+        variables = facts_of(self.graph).hidden_state
+        return [each for each in self.inputs if each.axes and each.key not in variables]
+
+    @property
     def misfits(self) -> list[str]:
         """The layers that do not fit this input; none if the report was asked to stop at one that does."""
         return [name for name, _ in facts_of(self.graph).misfits] if self.target is None else []

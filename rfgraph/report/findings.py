@@ -38,7 +38,7 @@ class Finding:
 
 def findings(report: Analysis) -> list[Finding]:
     found = []
-    sources = [source for source in report.inputs if source.axes]
+    sources = report.spatial_inputs
     for source in sources:
         prefix = f"{source.name}: " if len(sources) > 1 else ""
         for seek in (_size_findings, _off_centre, _unread, _global):

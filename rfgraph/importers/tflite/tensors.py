@@ -1,6 +1,5 @@
 """The values of stored tensors, read from the file only if a shape or a position needs them."""
 
-import io
 from functools import partial
 from math import prod
 from typing import IO, Any
@@ -35,10 +34,8 @@ class Store:
         self._kept: dict[tuple[int, int], bytes] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """An open file cannot be pickled."""
-        if self._stream is None:
-            return vars(self)
-        return vars(self) | {"_stream": io.BytesIO(self.read(0, self.size))}
+        """A stream is left behind, with the weights; the small tensors that have been read go along."""
+        return vars(self) | {"_stream": None}
 
     def read(self, start: int, size: int) -> bytes:
         if (start, size) in self._kept:

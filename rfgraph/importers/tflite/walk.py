@@ -25,6 +25,7 @@ class TfliteModel:
     """Each variable that carries state appears as an input, and its next value as the output `NAME_out`."""
 
     fixes_size = True
+    is_portable = True
 
     def __init__(self, structure: Structure, store: Store, signature: str | None) -> None:
         self.subgraphs, self.store = structure.subgraphs, store
