@@ -10,7 +10,9 @@ import time
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from _pytest.runner import runtestprotocol
@@ -19,10 +21,14 @@ from rfgraph.graph.outputs import Output
 from rfgraph.graph.steps import AxisMap, Prefix, Reduce, Slice, Status, Window
 from rfgraph.graph.value import Value
 from rfgraph.importers.caffe import RULES as CAFFE_RULES
+from rfgraph.importers.onnx.node import Node
 from rfgraph.importers.onnx.walk import RULES as ONNX_RULES
+from rfgraph.ops import Call
 
 TESTS = Path(__file__).parent.parent / "tests"
 TABLES = {"ONNX": ONNX_RULES, "Caffe": CAFFE_RULES}
+WITHOUT_OUTPUTS = {"Caffe Silence"}  # so there is nothing to break
+RUN = Call.run
 
 
 def everywhere(call, output):
@@ -97,36 +103,44 @@ def broken_rule(how, apply, call):
     return [broken_result(how, call, each) for each in ([results] if isinstance(results, Value | Output) else results)]
 
 
+def label(table, rule):
+    return " ".join(filter(None, (table, rule.domain, rule.name)))
+
+
 class Breaker:
     """A pytest plugin that takes over the running of the tests."""
 
     def __init__(self, wanted):
         self.rules = [
-            (title, table, key, rule)
-            for title, table in TABLES.items()
-            for key, rule in table.entries.items()
-            if not wanted or rule.name in wanted or title in wanted
+            label(table, rule)
+            for table, rules in TABLES.items()
+            for rule in rules
+            if not wanted or rule.name in wanted or table in wanted
         ]
+        self.broken = {}  # by label, how
         self.reached = set()
-        self.gives_outputs = set()
         self.uncaught = []
 
+    def run(self, call, rule):
+        """Stands in for `Call.run`."""
+        if rule is not None:
+            name = label("ONNX" if isinstance(call, Node) else "Caffe", rule)
+            self.reached.add(name)
+            if name in self.broken:
+                rule = replace(rule, apply=partial(broken_rule, self.broken[name], rule.apply))
+        return RUN(call, rule)
+
     def pytest_runtestloop(self, session):
-        tests_of = self.survey(session.items)
-        for title, table, key, rule in self.rules:
-            if tests_of[title, key] and (title, key) not in self.gives_outputs:
-                continue  # a layer with no output has nothing to break
-            for how in BREAKS:
-                table.entries[key] = replace(rule, apply=partial(broken_rule, how, rule.apply))
-                if all(map(passes, tests_of[title, key])):
-                    self.uncaught.append(f"{title} {rule.domain} {rule.name}: {how.__name__}".replace("  ", " "))
-            table.entries[key] = rule
+        with mock.patch.object(Call, "run", lambda call, rule: self.run(call, rule)):
+            tests_of = self.survey(session.items)
+            for name, how in product(self.rules, BREAKS):
+                self.broken = {name: how}
+                if name not in WITHOUT_OUTPUTS and all(map(passes, tests_of[name])):
+                    self.uncaught.append(f"{name}: {how.__name__}")
         return True
 
     def survey(self, tests):
         """By rule, the tests that reach it."""
-        for title, table, key, rule in self.rules:
-            table.entries[key] = replace(rule, apply=partial(self.noted, (title, key), rule.apply))
         tests_of, seconds = defaultdict(list), {}
         for test in tests:
             self.reached.clear()
@@ -136,17 +150,9 @@ class Breaker:
             seconds[test] = time.process_time() - started
             for name in self.reached:
                 tests_of[name].append(test)
-        for _, table, key, rule in self.rules:
-            table.entries[key] = rule
         for reaching in tests_of.values():
             reaching.sort(key=seconds.get)
         return tests_of
-
-    def noted(self, name, apply, call):
-        self.reached.add(name)
-        if any(call.site.tensors):
-            self.gives_outputs.add(name)
-        return apply(call)
 
 
 def passes(test):
@@ -159,7 +165,7 @@ if __name__ == "__main__":
     status = pytest.main([*map(str, files), "-qq", "--tb=no", "--assert=plain", "-p", "no:cacheprovider"], [breaker])
     if status != pytest.ExitCode.OK:
         sys.exit(2)
-    tried = len(breaker.rules) * len(BREAKS)
+    tried = len(set(breaker.rules) - WITHOUT_OUTPUTS) * len(BREAKS)
     print(
         *breaker.uncaught, f"{len(breaker.rules)} rules, {len(breaker.uncaught)} of {tried} breaks uncaught", sep="\n"
     )

@@ -2,24 +2,20 @@
 
 import re
 import warnings
-from functools import cache, reduce
-from typing import NamedTuple
+from functools import cache
 
 import numpy as np
 import onnx
 import pytest
 from brute_force import runner
+from dependence import ALL_AXES, Leeway, assert_fields_are_real, shape_faults
 from onnx import numpy_helper
 from operator_cases import OPERATORS, cases_of, examples
 
 import rfgraph
-from rfgraph.engine.fields import Fields
-from rfgraph.graph.layers import facts_of, layers_of
-from rfgraph.graph.steps import Status
 from rfgraph.importers.onnx.node import RULES
 
 LARGEST_INPUT = 1000
-MOST_ROUNDS = 24
 MOST_BY_REFERENCE = 3  # cases of one operator that are run by onnx's own implementation, which is slow
 # Their float operands are positions, which must stay as they are.
 PLACED_BY_FLOATS = {"Resize", "Upsample", "GridSample", "RoiAlign", "Range"}
@@ -53,18 +49,15 @@ def load(case):
     return rfgraph.load(case.model, {case.model.graph.input[0].name: case.x.shape})
 
 
-def shape_faults(case, graph, results):
-    shapes = {layer.tensor: layer.shape for layer in layers_of(graph).values()}
-    faults = [f"{case.name}: {warning}" for warning in facts_of(graph).warnings]
-    for info, result in zip(case.model.graph.output, results):
-        if shapes.get(info.name) not in (None, np.shape(result)):
-            faults.append(f"{case.name}: {info.name} has the shape {np.shape(result)}, not {shapes[info.name]}")
-    return faults
+def outputs_of(case):
+    return [info.name for info in case.model.graph.output]
 
 
 def test_output_shapes_are_those_of_the_examples():
     assert len(examples()) > 1000
-    assert [fault for case in examples() for fault in shape_faults(case, load(case), case.results)] == []
+    assert [
+        each for case in examples() for each in shape_faults(case.name, load(case), outputs_of(case), case.results)
+    ] == []
 
 
 def reference_runner(model):
@@ -112,99 +105,14 @@ def runnable(operator):
     return found
 
 
-def draw(like, rng, scale):
-    if like.dtype.kind == "f":
-        return (scale * rng.standard_normal(like.shape)).astype(like.dtype)
-    return rng.integers(0, 2 if like.dtype == bool else 100, like.shape).astype(like.dtype)
-
-
-def differs(new, old):
-    if new.dtype.kind != "f":
-        return new != old
-    return ~np.isclose(new, old, rtol=1e-5, atol=0, equal_nan=True)
-
-
-@cache
-def measured(case, run, axis, rounds):
-    """For each output, each unit's (-first, last) position along the axis that changed it; -inf if none did.
-
-    Each round starts from another random input, as one input may hide a dependence.
-    """
-    rng = np.random.default_rng(rounds)
-    x = draw(case.x, rng, (1, 0.3, 3)[rounds % 3])
-    if rounds % 4 == 3 and x.dtype.kind == "f":
-        x = abs(x)
-    before = run(x)
-    if rounds == 1:
-        tables = [np.full((2, *np.shape(each)), -np.inf) for each in before]
-    else:
-        tables = [table.copy() for table in measured(case, run, axis, rounds - 1)]
-    for position in range(x.shape[axis]):
-        cells = (slice(None),) * axis + (slice(position, position + 1),)
-        for scale in (0.5, 30):
-            changed = x.copy()
-            changed[cells] = draw(x[cells], rng, scale)
-            for table, old, new in zip(tables, before, run(changed)):
-                sides = np.reshape([-position, position], (2, *[1] * np.ndim(old)))
-                np.maximum(table, sides, out=table, where=differs(new, old))
-    return tables
-
-
-class Claim(NamedTuple):
-    """What the analysis says of one output along one axis of the input."""
-
-    status: Status
-    table: np.ndarray  # as `measured` gives it, for the paths that are not global
-    endless: tuple[bool, bool]  # whether it reads all earlier positions, and all later ones
-
-
-def claim_for(case, layers, output, axis):
-    end = next((layer for layer in reversed(layers.values()) if layer.tensor == output), None)
-    if end is None:
-        return Claim(Status.EXACT, np.full(2, -np.inf), (False, False))
-    fields = Fields.trace(layers, case.model.graph.input[0].name, [axis])
-    status, (trail,) = fields.status(end.key), fields.trails(end.key)
-    reach = fields.real(layers, end.key).get(axis) if status < Status.DYNAMIC else None
-    table = reach.expanded(end.shape) if reach else np.full(2, -np.inf)
-    return Claim(status, table, (bool(trail.before), bool(trail.after)))
-
-
-def is_reached(claim, found, length, ignored):
-    """Whether the measurement shows all that is claimed, in every unit that is not ignored."""
-    if all(claim.endless):
-        return ((found[0] == 0) & (found[1] == length - 1)).any()
-    for side, end in enumerate((0, length - 1)):
-        if not (
-            (found[side] == end).any() if claim.endless[side] else ((found[side] == claim.table[side]) | ignored).all()
-        ):
-            return False
-    return True
-
-
-def check_output(operator, case, run, layers, position):
-    axes = [axis for axis, length in enumerate(case.x.shape) if length > 1]
-    claims = {axis: claim_for(case, layers, case.model.graph.output[position].name, axis) for axis in axes}
-    exact = [claim for claim in claims.values() if claim.status is Status.EXACT]
-    # A unit that reads nothing along one axis reads nothing at all.
-    blank = reduce(np.logical_or, [claim.table[0] == -np.inf for claim in exact if not any(claim.endless)], False)
-    may_read_nothing = operator in CANCELLING or len(exact) < len(claims)
-    for axis, claim in claims.items():
-        place = f"{case.name}, output {position}, axis {axis}"
-        if operator in DYNAMIC and (DYNAMIC[operator] is None or axis in DYNAMIC[operator]):
-            assert claim.status is Status.DYNAMIC, place
-            continue
-        assert claim.status <= (Status.BOUND if operator in BOUND else Status.EXACT), place
-        is_loose = claim.status is Status.BOUND or MIXED.get(operator, {}).get(case.x.ndim) == axis
-        is_loose = is_loose or BLUNT.search(case.name)
-        for rounds in range(1, MOST_ROUNDS + 1):
-            found = measured(case, run, axis, rounds)[position]
-            for side in (0, 1):
-                assert claim.endless[side] or (found[side] <= claim.table[side]).all(), f"{place}: too narrow"
-            ignored = blank | (may_read_nothing & (found[0] == -np.inf))
-            if rounds > 1 and (is_loose or is_reached(claim, found, case.x.shape[axis], ignored)):
-                break
-        else:
-            pytest.fail(f"{place}: too wide")
+def leeway(operator, case):
+    dynamic = DYNAMIC.get(operator, ())
+    return Leeway(
+        dynamic=ALL_AXES if dynamic is None else dynamic,
+        may_be_bound=operator in BOUND,
+        loose=ALL_AXES if BLUNT.search(case.name) else [MIXED.get(operator, {}).get(case.x.ndim)],
+        cancels=operator in CANCELLING,
+    )
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
@@ -213,6 +121,5 @@ def test_a_rule_agrees_with_the_running_model(operator):
         assert runnable(operator)
         for case, run in runnable(operator):
             graph = load(case)
-            assert shape_faults(case, graph, case.results or run(case.x)) == []
-            for position in range(len(case.model.graph.output)):
-                check_output(operator, case, run, layers_of(graph), position)
+            assert shape_faults(case.name, graph, outputs_of(case), case.results or run(case.x)) == []
+            assert_fields_are_real(graph, outputs_of(case), case, run, leeway(operator, case))
