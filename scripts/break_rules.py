@@ -14,11 +14,13 @@ from itertools import product
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 from _pytest.runner import runtestprotocol
 
-from rfgraph.graph.outputs import Output
-from rfgraph.graph.steps import AxisMap, Prefix, Reduce, Slice, Status, Window
+from rfgraph.graph.constant import UnavailableError
+from rfgraph.graph.outputs import Output, data_driven
+from rfgraph.graph.steps import AxisMap, Prefix, Reduce, Slice, Status, Take, Window
 from rfgraph.graph.value import Value
 from rfgraph.importers.caffe import RULES as CAFFE_RULES
 from rfgraph.importers.onnx.node import Node
@@ -64,14 +66,17 @@ def _thinned(steps):
     thinned = []
     for step in steps:
         x = Value(step.takes, "any")
-        if isinstance(step, Reduce):  # it reads only the first cell
+        if isinstance(step, Reduce) and any(step.takes[axis] > 1 for axis in step.axes):
+            if step.takes == step.gives:
+                continue  # each cell reads only itself; otherwise only the first
             for axis in step.axes:
-                x = x.slice(axis, range(1))
+                x = x.mapped(Take(axis, x.shape[axis], 1, np.zeros((1, 1), np.int64)))
             thinned += [*x.steps, step]
         elif isinstance(step, Window) and step.count > 1:
             thinned += x.mapped(replace(step, kernel=step.kernel - 1)).steps
         elif isinstance(step, AxisMap) and step.count > 1:
-            thinned += [*x.pad(step.axis, 0, -1).pad(step.axis, 0, 1).steps, step]
+            half = step.length // 2
+            thinned += [*x.pad(step.axis, 0, -half).pad(step.axis, 0, half).steps, step]
         elif not isinstance(step, Prefix):
             thinned.append(step)
     return tuple(thinned)
@@ -95,11 +100,20 @@ def broken_result(how, call, result):
         return Value((*leading, last - 1 if how is narrower and last > 1 else last + 1))
     if result.concat:
         result = Output(result.shape, [call.step(result)])
+    if how is not narrower and any(map(_reads_everything, result.parts)):  # it can only be vaguer
+        return replace(result, status=Status.BOUND)
     return how(call, result)
 
 
+def _reads_everything(part):
+    return any(isinstance(step, Reduce) and len(step.axes) == len(step.takes) > 1 for step in part.steps)
+
+
 def broken_rule(how, apply, call):
-    results = apply(call)
+    try:
+        results = apply(call)
+    except UnavailableError:  # so it is dynamic
+        results = [data_driven(call.site.operands)] * len(call.site.tensors)
     return [broken_result(how, call, each) for each in ([results] if isinstance(results, Value | Output) else results)]
 
 

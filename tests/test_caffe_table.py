@@ -113,8 +113,8 @@ def compared(x, rows):
 case(
     """
     AbsVal Arccos BNLL Clip Cosine ELU Exp HardSigmoid HardSwish LeakyReLU Log Mish NegReLU Power ReLU ReLU6 SeLu
-    Sigmoid SoftTruncation Swish TanH Threshold Truncation Split Dropout DropoutChannel Insanity SeLuDropout SpatialDropout
-    SpatialDropoutLayer PReLU EltwiseAffine Mean Scale Bias BatchNorm SyncBN Gather Scatter
+    Sigmoid SoftTruncation Swish TanH Threshold Truncation Split Dropout DropoutChannel Insanity SeLuDropout
+    SpatialDropout SpatialDropoutLayer PReLU EltwiseAffine Mean Scale Bias BatchNorm SyncBN Gather Scatter
     BiasChannel LabelSpecificAdd LabelSpecificMargin LabelSpecificRescale
     """,
     np.copy,
