@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 ARGUMENT = r"`([a-z_]+)=([^`]*)`"  # finds what `argument` writes
 
+# What indexing and arithmetic raise when a file gives a layer the wrong number or kind of operands or attributes.
+MALFORMED = (IndexError, KeyError, ValueError, TypeError, ZeroDivisionError, OverflowError)
+
 
 class RFGraphError(Exception):
     """A fault in the user's input. The message names the cause and the place."""

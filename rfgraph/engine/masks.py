@@ -14,6 +14,7 @@ import numpy as np
 from rfgraph import limits
 from rfgraph.engine.reach import NOTHING, Digit, Kind, Reach, Table, digit_order
 from rfgraph.graph.patterns import Mask, MaskPattern, mask_pattern
+from rfgraph.graph.repeating import Repeating
 from rfgraph.graph.steps import Masked
 
 
@@ -28,7 +29,7 @@ class _Frame(NamedTuple):
     """A reach's digits and the further ones along which the mask varies, with an array axis for each."""
 
     digits: list[Digit]
-    mask: Mask
+    mask: Repeating
     own: list[int]  # where each of the reach's digits lies
     keys: list[int]
 
@@ -48,11 +49,14 @@ class _Frame(NamedTuple):
     def reach(self, old: Reach, united: Table, step: float | None = None) -> Reach:
         digits = [digit for place, digit in enumerate(self.digits) if place not in self.keys]
         lengths = [length for place, length in enumerate(united.shape[1:]) if place not in self.keys]
-        return old.like(united.reshape(2, *lengths), digits, step).settled()
+        # The mask may be the same all along one of its own digits, of which the table then has a single entry.
+        kept = [at for at, digit in enumerate(digits) if lengths[at] > 1 or digit.size == 1 or digit.kind is Kind.OPEN]
+        table = united.reshape(2, *(lengths[at] for at in kept))
+        return old.like(table, [digits[at] for at in kept], step).settled()
 
 
 def through_mask(reach: Reach, step: Masked) -> Reach | Endless:
-    if step.axis not in reach.dims and (reach.open is not None or step.open.any(step.axis).all()):
+    if step.axis not in reach.dims and (reach.open is not None or step.open.reduced(np.any, [step.axis]).all()):
         return reach
     if step.axis in reach.whole_dims and step.query not in reach.dims:
         return _along_the_axis(reach, step)
@@ -72,11 +76,11 @@ def _within_blocks(reach: Reach, step: Masked) -> Reach:
     return frame.reach(reach, frame.united(reach.table, _by_keys_that_differ(frame, mask)))
 
 
-def _interior_block(mask: Mask, place: int) -> Mask | None:
+def _interior_block(mask: Repeating, place: int) -> Repeating | None:
     """The mask of a block that is clear of the borders: the one that leaves open all that any block does."""
-    widest = np.asarray(mask.any(place, keepdims=True))
-    others = tuple(axis for axis in range(mask.ndim) if axis != place)
-    return widest if (mask == widest).all(others).any() else None
+    widest = mask.reduced(np.any, [place])
+    others = tuple(axis for axis in range(mask.rank) if axis != place)
+    return widest if (mask | ~widest).reduced(np.all, others).any() else None
 
 
 def _along_the_axis(reach: Reach, step: Masked) -> Reach | Endless:
@@ -90,7 +94,8 @@ def _along_the_axis(reach: Reach, step: Masked) -> Reach | Endless:
     if len(wholes) != 2 or len(queries) != 1 or len(keys) != 1:
         return _within_blocks(reach, step)
     query, key = queries[0], keys[0]
-    pattern = mask_pattern(np.moveaxis(_by_keys_that_differ(frame, frame.mask), (query, key), (-2, -1)))
+    rows = np.moveaxis(_by_keys_that_differ(frame, frame.mask), (query, key), (-2, -1))
+    pattern = mask_pattern(np.broadcast_to(rows, (*rows.shape[:-2], frame.digits[query].size, frame.digits[key].size)))
     if pattern is not None and any(pattern.endless):
         return _endless(reach, frame.own.index(key), pattern)
     if pattern is None or reach.open is None:
@@ -119,10 +124,11 @@ def _endless(reach: Reach, place: int, pattern: MaskPattern) -> Endless:
     return Endless(*reversed(pattern.endless)) if backwards else Endless(True, True)
 
 
-def _by_keys_that_differ(frame: _Frame, mask: Mask) -> Mask:
+def _by_keys_that_differ(frame: _Frame, mask: Repeating) -> Mask:
     """Keys with the same reach count as one, which is open if any of them is."""
-    merged: Mask = np.any(mask, tuple(place for place in frame.keys if place not in frame.own), keepdims=True)
-    return merged
+    merged = mask.reduced(np.any, [place for place in frame.keys if place not in frame.own])
+    limits.require(prod(merged.shrunk().shape), limits.TAPS, "the number of cells that a layer reads")
+    return merged.compact(limits.TAPS)
 
 
 def _frame(reach: Reach, step: Masked) -> _Frame:
@@ -133,7 +139,7 @@ def _frame(reach: Reach, step: Masked) -> _Frame:
         if length > 1:
             digits += _digits_between([digit for digit in digits if digit.dim == dim], dim, length)
     digits.sort(key=digit_order)
-    mask = step.open.reshape([digit.size if step.open.shape[digit.dim] > 1 else 1 for digit in digits])
+    mask = step.open.reshape(tuple(digit.size if step.open.shape[digit.dim] > 1 else 1 for digit in digits))
     keys = [place for place, digit in enumerate(digits) if digit.dim == step.axis]
     return _Frame(digits, mask, [digits.index(digit) for digit in reach.digits], keys)
 

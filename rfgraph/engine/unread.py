@@ -58,8 +58,8 @@ def _through_link(layer: Layer, link: Link, needs: Needs, budget: Budget) -> Nee
 
 def _through_step(step: Rearrangement, needs: Needs) -> Needs:
     if isinstance(step, Masked):
-        others = tuple(dim for dim in range(step.open.ndim) if dim != step.axis)
-        return _trimmed({**needs, step.axis: np.asarray(step.open.any(others))})
+        others = tuple(dim for dim in range(step.open.rank) if dim != step.axis)
+        return _trimmed({**needs, step.axis: step.open.reduced(np.any, others).compact().ravel()})
     if not needs or isinstance(step, Doubt):
         return needs
     if isinstance(step, Reduce | Broadcast | Prefix):

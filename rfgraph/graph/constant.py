@@ -6,18 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rfgraph import limits
-
-Array = NDArray[Any]
+from rfgraph.graph.repeating import Array as Array
+from rfgraph.graph.repeating import Repeating, require_room
+from rfgraph.graph.repeating import UnavailableError as UnavailableError
 
 _HEAD = 64
-_DEEPEST = 40  # longer chains are computed at once, so that computing never recurses far
-
-
-class UnavailableError(Exception):
-    """A value that a rule needs is not known. The message says why; there is none if it comes from the data."""
+_CONDENSED_SHARE = 16
+_SMALL = 1 << 14  # up to this many elements, a constant is computed faster with all its copies
 
 
 class Budget:
@@ -27,39 +24,89 @@ class Budget:
 
 
 class Constant:
-    __slots__ = ("_compute", "_operands", "_result", "budget", "depth", "size")
+    """`compute` makes it from the operands' arrays. `sparingly` does the same from and to their repeating form."""
 
-    def __init__(self, compute: Callable[..., Any], size: int, budget: Budget, operands: tuple[Constant, ...] = ()):
-        self._compute, self._operands, self.size, self.budget = compute, operands, size, budget
-        self._result: Array | UnavailableError | None = None
-        self.depth: int = 1 + max([operand.depth for operand in operands], default=0)
-        if self.depth > _DEEPEST:
-            self._settle()
+    __slots__ = ("_compute", "_operands", "_result", "_sparingly", "budget", "size")
+
+    def __init__(
+        self,
+        compute: Callable[..., Any],
+        size: int,
+        budget: Budget,
+        operands: tuple[Constant, ...] = (),
+        sparingly: Callable[..., Repeating] | None = None,
+    ) -> None:
+        self._compute, self._sparingly, self._operands = compute, sparingly, operands
+        self.size, self.budget = size, budget
+        self._result: Array | Repeating | UnavailableError | None = None
 
     def get(self) -> Array:
-        result = self._settle() if self._result is None else self._result
-        if isinstance(result, UnavailableError):
-            raise UnavailableError(*result.args)
-        return result
+        require_room(self.size)
+        result = self._settled()
+        return result.whole() if isinstance(result, Repeating) else result
 
-    def _settle(self) -> Array | UnavailableError:
+    def repeating(self) -> Repeating:
+        """This form can be had of constants too large for `get`, if they were made by repeating smaller ones."""
+        result = self._settled()
+        return result if isinstance(result, Repeating) else Repeating.of(result)
+
+    def _settled(self) -> Array | Repeating:
+        waiting = [self]  # chains can be too long for recursion
+        while self._result is None:
+            constant = waiting[-1]
+            operand = constant._next_operand()
+            if operand is None:
+                waiting.pop()._settle()
+            else:
+                waiting.append(operand)
+        if isinstance(self._result, UnavailableError):
+            raise UnavailableError(*self._result.args)
+        return self._result
+
+    def _next_operand(self) -> Constant | None:
+        """The first that is still to be computed, unless this constant is out of reach in any case."""
+        if self.size > limits.CONSTANT and self._sparingly is None:
+            return None
+        for operand in self._operands:
+            if isinstance(operand._result, UnavailableError):
+                return None
+            if operand._result is None:
+                return operand
+        return None
+
+    def _settle(self) -> None:
         try:
-            if self.size > limits.CONSTANT:
-                raise UnavailableError(f"a constant of {self.size:,} elements, past the limit of {limits.CONSTANT:,}")
-            operands = [operand.get() for operand in self._operands]
-            self.budget.spent += self.size
-            limits.require(self.budget.spent, limits.ALL_CONSTANTS, "the size of the constants that decide shapes")
-            self._result = np.asarray(self._compute(*operands))
+            is_large = self.size > _SMALL or (self.size and any(each.size > _SMALL for each in self._operands))
+            if self._sparingly is not None and is_large:
+                result = self._sparingly(*[operand.repeating() for operand in self._operands])
+                self._spend(result.held)
+                self._result = result
+            else:
+                require_room(self.size)
+                operands = [operand.get() for operand in self._operands]
+                self._spend(self.size)
+                self._result = np.asarray(self._compute(*operands))
         except UnavailableError as error:
             self._result = error
-        self.depth, self._operands = 0, ()
-        return self._result
+        self._operands = ()
+
+    def _spend(self, elements: int) -> None:
+        self.budget.spent += elements
+        limits.require(self.budget.spent, limits.ALL_CONSTANTS, "the size of the constants that decide shapes")
 
 
 class Stored(Constant):
     """A tensor in the model's file. Given a count, `compute` reads only so many of its first elements."""
 
     __slots__ = ()
+
+    def repeating(self) -> Repeating:
+        """An exporter may have written out a mask for each layer. They count for little once their copies are gone."""
+        cells = super().repeating()
+        if self.size > _SMALL and not isinstance(self._result, Repeating):
+            cells = self._result = cells.condensed()
+            self.budget.spent -= self.size - max(cells.held, self.size // _CONDENSED_SHARE)
+        return cells
 
     def head(self) -> Array:
         """Enough to tell weights from a mask, without reading them."""

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from rfgraph import limits
 from rfgraph.errors import LimitError
 from rfgraph.graph import steps
-from rfgraph.graph.constant import Array
+from rfgraph.graph.constant import Array, UnavailableError
 from rfgraph.graph.steps import NO_CELL, Shape, Step
 from rfgraph.graph.value import Made, Value
 
@@ -61,7 +61,7 @@ def _found(value: Value, known: dict[Value, Likeness], depth: int) -> Likeness:
     origin = value.origin
     # Imitating a repetition loses nothing, and spares writing it out.
     repeats = origin is not None and isinstance(origin.step, steps.Broadcast)
-    array = None if repeats else value.known()
+    array = None if repeats else _cells_of(value)
     if array is not None and array.dtype != object:
         return Likeness(_codes_of(array), True)
     if origin is None:
@@ -76,6 +76,14 @@ def _found(value: Value, known: dict[Value, Likeness], depth: int) -> Likeness:
     if origin.step is None:
         return Likeness(_cell_by_cell(codes, value.rank), certain)
     return Likeness(_imitated(origin.step, codes[0]), certain)
+
+
+def _cells_of(value: Value) -> Array | None:
+    cells = value.repeating()
+    try:
+        return None if cells is None else cells.compact()
+    except UnavailableError:
+        return None
 
 
 def _cell_by_cell(operands: list[Codes], rank: int) -> Codes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from rfgraph.errors import MisfitError
 from rfgraph.graph.constant import Constant
 from rfgraph.graph.layers import Concat, Geometry
+from rfgraph.graph.repeating import cell_by_cell, concatenated
 from rfgraph.graph.steps import Shape, Status
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import Origin, Value, common_shape, derive
@@ -76,7 +78,7 @@ def combine(operands: Sequence[Value], fold: Callable[..., Any] | None = None, r
     shape = common_shape([operand.shape for operand in operands])
     parts = [operand.broadcast(shape) for operand in operands if operand.key is not None]
     if not parts:
-        constant = None if fold is None else derive(fold, shape, operands)
+        constant = None if fold is None else derive(fold, shape, operands, partial(cell_by_cell, fold))
         origin = Arithmetic(tuple(operands))
         origin.role = role
         return Output(shape, (), constant=constant, origin=origin)
@@ -85,6 +87,9 @@ def combine(operands: Sequence[Value], fold: Callable[..., Any] | None = None, r
 
 
 def concatenate(pieces: Sequence[Value], axis: int) -> Result:
+    if not any(piece.size for piece in pieces) and len({piece.rank for piece in pieces}) == 1:
+        empty = pieces[0].with_length(pieces[0].dim(axis), sum(piece.shape[axis] for piece in pieces))
+        return pieces[0].reshape(empty)
     pieces = [piece for piece in pieces if piece.size] or pieces[:1]
     if len(pieces) == 1:
         return pieces[0]
@@ -96,7 +101,7 @@ def concatenate(pieces: Sequence[Value], axis: int) -> Result:
         if piece.with_length(dim, shape[dim]) != shape:
             raise MisfitError(f"it joins {dims(first.shape)} and {dims(piece.shape)} along axis {dim}")
     if all(piece.key is None for piece in pieces):
-        constant = derive(lambda *arrays: np.concatenate(arrays, dim), shape, pieces)
+        constant = derive(lambda *arrays: np.concatenate(arrays, dim), shape, pieces, partial(concatenated, dim))
         return Value(shape, constant=constant, origin=Origin(tuple(pieces), joined_along=dim))
     return Output(shape, pieces, concat=Concat(dim, sizes))
 

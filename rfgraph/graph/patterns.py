@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rfgraph.graph.repeating import Repeating, require_room
+
 Mask = NDArray[np.bool_]
 Cells = NDArray[np.int64]
 
@@ -32,6 +34,20 @@ class MaskPattern(NamedTuple):
         """For each of so many rows, the column of each tap. It may lie outside the mask."""
         starts = self.first + np.arange(rows) // self.queries * self.keys
         return starts[:, None] + np.arange(self.taps.shape[-1])
+
+
+def pattern_along(mask: Repeating, query: int, key: int) -> MaskPattern | None:
+    """The pattern that all the different matrices of a mask share."""
+    return mask_pattern(distinct_matrices(mask, query, key))
+
+
+def distinct_matrices(mask: Repeating, query: int, key: int) -> Mask:
+    """As [..., queries, keys], without the copies along the other dimensions."""
+    matrices = np.moveaxis(mask.core, (query, key), (-2, -1))
+    if mask.index[query] is None and mask.index[key] is None:
+        return matrices
+    require_room(matrices[..., 0, 0].size * mask.shape[query] * mask.shape[key])
+    return matrices[..., mask.lines(query)[:, None], mask.lines(key)]
 
 
 def mask_pattern(mask: Mask) -> MaskPattern | None:

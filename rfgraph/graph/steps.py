@@ -11,7 +11,8 @@ import numpy as np
 
 from rfgraph.graph.patterns import NO_CELL as NO_CELL
 from rfgraph.graph.patterns import Cells as Cells
-from rfgraph.graph.patterns import ListPattern, Mask, MaskPattern, list_pattern, mask_pattern
+from rfgraph.graph.patterns import ListPattern, MaskPattern, list_pattern, pattern_along
+from rfgraph.graph.repeating import Repeating
 
 Shape = tuple[int, ...]
 
@@ -109,11 +110,11 @@ class Masked(Shaped):
 
     axis: int
     query: int | None  # the dimension of the queries, if the mask has one
-    open: Mask  # of the tensor's rank, with length 1 along each dimension on which it does not vary
+    open: Repeating  # of the tensor's rank, with length 1 along each dimension on which it does not vary
 
     @cached_property
     def pattern(self) -> MaskPattern | None:
-        return None if self.query is None else mask_pattern(np.moveaxis(self.open, (self.query, self.axis), (-2, -1)))
+        return None if self.query is None else pattern_along(self.open, self.query, self.axis)
 
     @property
     def margins(self) -> tuple[int, int] | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
+from functools import partial
 from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple
@@ -11,13 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rfgraph import limits
-from rfgraph.errors import MisfitError
+from rfgraph.errors import LimitError, MisfitError
 from rfgraph.graph import steps
 from rfgraph.graph.constant import Array, Constant, UnavailableError
+from rfgraph.graph.repeating import Repeating, require_room
 from rfgraph.graph.steps import AxisMap, Cells, Reduction, Shape, Status, Step
 from rfgraph.graph.text import dims
 
 _DEEPEST_ORIGIN = 16
+_REARRANGING = (steps.Permute, steps.Reshape, steps.Split, steps.Join, steps.Broadcast, steps.Slice)
 
 
 class Made(IntEnum):
@@ -99,6 +102,14 @@ class Value:
         except UnavailableError:
             return None
 
+    def repeating(self) -> Repeating | None:
+        """As `known`, for a constant that may be large, such as a mask. It does without what would cost too much."""
+        self.consulted = True
+        try:
+            return None if self.constant is None else self.constant.repeating()
+        except (UnavailableError, LimitError):
+            return None
+
     def dim(self, axis: int, extra: int = 0) -> int:
         """An axis counted from the front, in a tensor with `extra` more dimensions."""
         rank = self.rank + extra
@@ -112,7 +123,8 @@ class Value:
             step.takes, step.gives = self.shape, shape
         if self.key is not None:
             return Value(shape, self.key, self.steps if step is None else (*self.steps, step))
-        constant = None if fold is None else derive(fold, shape, [self])
+        sparingly = partial(rearranged, step, shape) if isinstance(step, _REARRANGING) else None
+        constant = None if fold is None else derive(fold, shape, [self], sparingly)
         return Value(shape, constant=constant, made=self.made, origin=Origin((self,), step))
 
     def with_length(self, axis: int, length: int) -> Shape:
@@ -244,18 +256,31 @@ class Value:
             raise MisfitError(f"{dims(self.shape)} does not broadcast to {dims(shape)}")
         padded = self.unsqueeze(range(len(shape) - self.rank))
         grown = tuple(dim for dim, length in enumerate(shape) if length != padded.shape[dim])
-        return padded.then(steps.Broadcast(grown) if grown else None, shape, lambda x: np.broadcast_to(x, shape))
+        if not grown:
+            return padded
+        return padded.then(steps.Broadcast(grown), shape, lambda x: np.broadcast_to(x, shape))
 
 
 MISSING = Value((), doubt=Status.UNKNOWN)  # the output of a layer that does not fit, and of all that read it
 
 
-def derive(fold: Callable[..., Any], shape: Shape, operands: Sequence[Value]) -> Constant | None:
-    """The constant that `fold` makes of these, if they are all constants."""
+def derive(
+    fold: Callable[..., Any], shape: Shape, operands: Sequence[Value], sparingly: Callable[..., Repeating] | None = None
+) -> Constant | None:
+    """The constant that `fold` makes of these, if they are all constants. `sparingly` is as for a `Constant`."""
     constants = tuple([operand.constant for operand in operands if operand.constant is not None])
     if not constants or len(constants) < len(operands):
         return None
-    return Constant(fold, prod(shape), constants[0].budget, constants)
+    return Constant(fold, prod(shape), constants[0].budget, constants, sparingly)
+
+
+def rearranged(step: Step, shape: Shape, cells: Repeating) -> Repeating:
+    if isinstance(step, steps.Permute):
+        return cells.permute(step.sources)
+    if isinstance(step, steps.Slice):
+        require_room(step.size)
+        return cells.take(step.axis, step.taps(np.arange(step.size))[0])
+    return cells.broadcast(shape) if isinstance(step, steps.Broadcast) else cells.reshape(shape)
 
 
 def common_shape(shapes: Sequence[Shape]) -> Shape:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 
 from rfgraph import limits
-from rfgraph.errors import MisfitError, RFGraphError, argument, no_such
+from rfgraph.errors import MALFORMED, MisfitError, RFGraphError, argument, no_such
 from rfgraph.graph.constant import Budget, UnavailableError
 from rfgraph.graph.layers import Facts, Layer, Link
 from rfgraph.graph.outputs import Formula, Output, Result, Role
@@ -26,10 +26,6 @@ from rfgraph.ops.registry import Results as Results
 
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
-
-
-# What indexing and arithmetic raise when a file gives a layer the wrong number or kind of operands or attributes.
-_MALFORMED = (IndexError, KeyError, ValueError, TypeError, ZeroDivisionError, OverflowError)
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -104,7 +100,7 @@ class Builder:
         except RFGraphError as error:
             placed = str(error).startswith("layer '")
             raise error if placed else type(error)(f"layer '{site.name}' ({site.op}): {error}") from None
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise RFGraphError(f"layer '{site.name}' ({site.op}) has malformed inputs or attributes: {error}") from None
 
     def _results(self, site: Site, rule: Callable[[], Results] | None) -> Results:

@@ -54,7 +54,7 @@ def choose(condition: Value, if_true: Value, if_false: Value) -> Result:
     output = combine([condition, if_true, if_false], np.where, Role.SELECT)
     if condition.constant is None or not output.parts or output.shape is None:
         return output
-    chosen = condition.known()
+    chosen = condition.repeating()
     if chosen is not None and (chosen.all() or not chosen.any()):
         return (if_true if chosen.all() else if_false).broadcast(output.shape)
     varying = [dim - condition.rank for dim, length in enumerate(condition.shape) if length > 1]

@@ -12,6 +12,7 @@ from rfgraph import limits
 from rfgraph.errors import MisfitError
 from rfgraph.graph.constant import Array
 from rfgraph.graph.outputs import Output, Result, combine, data_driven
+from rfgraph.graph.repeating import Repeating, assigned
 from rfgraph.graph.steps import NO_CELL, Cells, Shape, Status, Take
 from rfgraph.graph.value import Value, derive
 from rfgraph.ops.resizing import Filter, resampled
@@ -30,8 +31,10 @@ def _status_without(indices: Value) -> Status:
     return Status.DYNAMIC if indices.constant is None else Status.BOUND
 
 
-def _folded(fold: Callable[..., Any], shape: Shape, *operands: Value) -> Value:
-    return Value(shape, constant=derive(fold, shape, operands))
+def _folded(
+    fold: Callable[..., Any], shape: Shape, *operands: Value, sparingly: Callable[..., Repeating] | None = None
+) -> Value:
+    return Value(shape, constant=derive(fold, shape, operands, sparingly))
 
 
 def gather(x: Value, indices: Value, axis: int) -> Result:
@@ -39,7 +42,7 @@ def gather(x: Value, indices: Value, axis: int) -> Result:
     axis = x.dim(axis)
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     if x.key is None and indices.key is None:
-        return _folded(partial(np.take, axis=axis), shape, x, indices)
+        return _folded(partial(np.take, axis=axis), shape, x, indices, sparingly=partial(_gathered, axis, shape))
     cells = indices.known() if x.key is not None else None
     if cells is None:
         anywhere = x.doubted([axis], _status_without(indices)).reduce([axis], keep=False)
@@ -48,6 +51,10 @@ def gather(x: Value, indices: Value, axis: int) -> Result:
             shape, [anywhere.unsqueeze(range(axis, axis + indices.rank)).broadcast(shape), placed.broadcast(shape)]
         )
     return _picked(x, axis, _cells(cells, x.shape[axis])) if cells.size else Value(shape)
+
+
+def _gathered(axis: int, shape: Shape, array: Repeating, indices: Repeating) -> Repeating:
+    return array.take(axis, indices.whole().ravel()).reshape(shape)
 
 
 def _picked(x: Value, axis: int, cells: Cells) -> Value:
@@ -137,6 +144,9 @@ def strided_view(x: Value, shape: Shape, strides: Sequence[int], offset: int = 0
 def scatter_elements(x: Value, indices: Value, updates: Value, axis: int, replaces: bool = True) -> Result:
     """The reverse of `gather_elements`. Unless it `replaces`, an update is combined with the cell that it meets."""
     axis = x.dim(axis)
+    if replaces and updates.size and not any(each.key for each in (x, indices, updates)):
+        fold, sparingly = partial(_put, axis), partial(_put_sparingly, axis)
+        return _folded(fold, x.shape, x, indices, updates, sparingly=sparingly)
     cells = _write_positions(x, indices, updates)
     if cells is not None:
         coordinates: list[Cells] = list(np.indices(cells.shape, sparse=True))
@@ -150,8 +160,10 @@ def scatter_elements(x: Value, indices: Value, updates: Value, axis: int, replac
 
 def scatter_nd(x: Value, indices: Value, updates: Value, replaces: bool = True) -> Result:
     """The reverse of `gather_nd`."""
+    if not updates.size:
+        return x
     if replaces and not any(each.key for each in (x, indices, updates)):
-        return _folded(_assigned, x.shape, x, indices, updates)
+        return _folded(_assigned, x.shape, x, indices, updates, sparingly=_assigned_sparingly)
     cells = _write_positions(x, indices, updates)
     if cells is None:
         return _written_anywhere(x, indices, updates)
@@ -163,6 +175,33 @@ def _assigned(array: Array, cells: Cells, updates: Array) -> Array:
     result = np.array(array)
     result[tuple(_coordinates(cells))] = updates
     return result
+
+
+def _assigned_sparingly(array: Repeating, cells: Repeating, updates: Repeating) -> Repeating:
+    """An assignment to a slice keeps the repeats."""
+    listed = cells.whole()
+    lines = _grid_lines(_coordinates(listed), listed.shape[:-1])
+    if lines is None:
+        return Repeating.of(_assigned(array.whole(), listed, updates.whole()))
+    return assigned(array, lines, updates)
+
+
+def _put(axis: int, array: Array, cells: Cells, updates: Array) -> Array:
+    coordinates: list[Cells] = list(np.indices(cells.shape, sparse=True))
+    coordinates[axis] = cells
+    result = np.array(array)
+    result[tuple(coordinates)] = updates
+    return result
+
+
+def _put_sparingly(axis: int, array: Repeating, cells: Repeating, updates: Repeating) -> Repeating:
+    others = [dim for dim in range(cells.rank) if dim != axis]
+    lowest, highest = (cells.reduced(fold, others).compact().ravel() for fold in (np.min, np.max))
+    if not np.array_equal(lowest, highest):
+        return Repeating.of(_put(axis, array.whole(), cells.whole(), updates.whole()))
+    lines = [np.arange(length) for length in cells.shape]
+    lines[axis] = np.broadcast_to(lowest, cells.shape[axis])
+    return assigned(array, lines, updates)
 
 
 def _write_positions(x: Value, indices: Value, updates: Value) -> Array | None:

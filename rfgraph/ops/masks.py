@@ -10,12 +10,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from rfgraph.errors import LimitError
 from rfgraph.graph import steps
 from rfgraph.graph.constant import UnavailableError
 from rfgraph.graph.layers import Layer, Link, upstream
 from rfgraph.graph.outputs import Formula, Role
-from rfgraph.graph.patterns import Mask
+from rfgraph.graph.repeating import Repeating
 from rfgraph.graph.steps import Reduction, Status
 from rfgraph.graph.value import Value
 from rfgraph.ops import masks_cells as cells
@@ -91,7 +93,7 @@ class _Search:
             return None
         known = cells.cells_of(condition)
         kept = known.zero if if_true.key is None else known.true
-        if kept.ndim > 2 and kept.all((-2, -1)).any():
+        if kept.rank > 2 and kept.reduced(np.all, [kept.rank - 2, kept.rank - 1]).any():
             return replace(layer, links=_links([undoubted(part) for part in linked(layer)]))
         return None
 
@@ -104,13 +106,15 @@ class _Search:
 
     def _weighted_sum(self, layer: Layer, weights: Sum, values: Sum | None) -> Layer | None:
         scores = self._flow.scores(weights.operand)
-        counted = ~cells.with_rank(scores.cells.zero, len(scores.shape))
+        counted = ~scores.cells.zero.with_rank(len(scores.shape))
         if values is None:  # it may be the maximum that a softmax takes off its scores
             counted = counted & cells.weighted(scores.cells, len(scores.shape), weights.axis)
         summed = scores.narrowed(counted).across(weights.axis)
         doubt = None
         if values is not None and weights.operand.key in self._flow.normalised:
             doubt = self._doubt(summed, weights.axis, values)
+        if doubt is not None and doubt.whole:
+            layer = replace(layer, unproved="adds a constant to its scores that cannot be read, and may be a mask")
         if values is not None and doubt is not None:
             values = values._replace(operand=values.operand.then(doubt, values.operand.shape))
         if summed.masked or (values is not None and not counted.all()):
@@ -138,7 +142,7 @@ class _Search:
             layer = replace(layer, status=Status.BOUND)
             if doubt.whole:
                 return layer
-        counted = ~cells.with_rank(summed.cells.zero, len(shape))
+        counted = ~summed.cells.zero.with_rank(len(shape))
         parts, order = _parts(summed, counted, weights, values if weighted.key else None), weights.order
         if len(layer.shape or ()) < len(shape):
             parts, order = [heads_together(part) for part in parts], [0, 2, None]
@@ -171,17 +175,17 @@ def _is_plain_sum(layer: Layer) -> bool:
     return summed is not None and summed.step.kind is Reduction.POOLED and not layer.constants
 
 
-def _parts(summed: Scores, counted: Mask, weights: Sum, values: Sum | None) -> list[Value]:
+def _parts(summed: Scores, counted: Repeating, weights: Sum, values: Sum | None) -> list[Value]:
     """The ways into a weighted sum. `counted` says which of the weights are not zero."""
     parts = [weights.over(term.value) for term in summed.terms]
     if values is None:
         return parts
-    if counted.shape[weights.axis] == 1:
+    if counted.core.shape[weights.axis] == 1:
         return [*parts, values.over(values.operand)]
     # Line the values and the mask up with the result, and put the keys last.
     lined_up = values.operand.permute([*values.order, values.axis])
     order = [*weights.order, weights.axis]
-    mask = cells.permuted(counted, [None] * (lined_up.rank - len(order)) + order)
+    mask = counted.permute([None] * (lined_up.rank - len(order)) + order)
     lined_up = lined_up.broadcast((*values.over(values.operand).shape, lined_up.shape[-1]))
     rows = through_mask(lined_up, mask, lined_up.rank - 1)
     return [*parts, *(row.reduce([-1], keep=False, kind=Reduction.WEIGHTED) for row in rows)]

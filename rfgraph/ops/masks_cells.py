@@ -8,18 +8,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 from math import prod
+from operator import and_, or_
 from typing import NamedTuple
 
 import numpy as np
 
-from rfgraph import limits
-from rfgraph.errors import LimitError
+from rfgraph.errors import MALFORMED, MisfitError
 from rfgraph.graph import steps
-from rfgraph.graph.constant import Array, Budget, Constant
+from rfgraph.graph.constant import Array
 from rfgraph.graph.outputs import Formula, Role
-from rfgraph.graph.patterns import Mask
+from rfgraph.graph.repeating import Repeating, cell_by_cell, regrouped
 from rfgraph.graph.steps import Shape, Step
-from rfgraph.graph.value import Value, common_shape
+from rfgraph.graph.value import Value, rearranged
 
 # A score this far below the rest has a weight that float32 cannot hold beside theirs. Swin's masks use -100.
 _BLOCKED = 80
@@ -28,43 +28,55 @@ _BLOCKED_BESIDE_A_SLOPE = 5000
 _NO_WEIGHT = 1e-30  # above exp(-_BLOCKED)
 
 
+NOWHERE, EVERYWHERE = Repeating.of(False), Repeating.of(True)
+
+
 class Cells(NamedTuple):
     """`values` holds where `known` does. A blocked score counts as known, as the data cannot lift it."""
 
-    values: Array
-    known: Mask
+    values: Repeating
+    known: Repeating
 
     @property
-    def zero(self) -> Mask:
-        if self.values.dtype.kind != "f":
-            return np.asarray(self.known & (self.values == 0))
-        return self.known & (np.abs(self.values) <= _NO_WEIGHT)
+    def zero(self) -> Repeating:
+        return self.known & cell_by_cell(_is_zero, self.values)
 
     @property
-    def true(self) -> Mask:
-        return np.asarray(self.known & (self.values != 0))
+    def true(self) -> Repeating:
+        return self.known & ~cell_by_cell(_is_zero, self.values)
 
     @property
-    def huge(self) -> Mask:
+    def huge(self) -> Repeating:
         """The cells that stay far from zero whatever score is added to them."""
-        if self.values.dtype.kind != "f":
-            return np.array(False)
-        sizes = np.where(self.known, np.abs(self.values), 0)
-        return np.asarray(sizes >= _threshold(sizes))
+        if self.values.core.dtype.kind != "f":
+            return NOWHERE
+        return cell_by_cell(lambda values: _is_far(np.abs(values)), self.filled(0))
+
+    @property
+    def blocked(self) -> Repeating:
+        return self.huge & cell_by_cell(lambda values: values < 0, self.values)
+
+    def filled(self, unknown: int) -> Repeating:
+        if self.known.all():
+            return self.values
+        return cell_by_cell(np.where, self.known, self.values, Repeating.of(self.values.core.dtype.type(unknown)))
 
 
-UNKNOWN = Cells(np.array(1, np.float32), np.array(False))
+UNKNOWN = Cells(Repeating.of(np.float32(1)), NOWHERE)
+
+
+def zero_where(zero: Repeating) -> Cells:
+    return Cells(Repeating.of(np.float32(0)), zero) if zero.any() else UNKNOWN
 
 
 def cells_of(constant: Value) -> Cells:
     try:
-        array = constant.known()
-    except LimitError:  # the shapes were found without it, so the model can still be reported
+        values = constant.repeating()
+    except (MisfitError, *MALFORMED):  # no shape needed it, so the model can still be reported
         return UNKNOWN
-    if array is None or array.dtype.kind not in "biuf":
+    if values is None or values.core.dtype.kind not in "biuf" or not values.core.size:
         return UNKNOWN
-    repeated = tuple(slice(None) if stride else slice(1) for stride in array.strides)
-    return Cells(np.asarray(array[repeated]), np.array(True))
+    return Cells(values.shrunk(), EVERYWHERE)
 
 
 def computed(formula: Formula, operands: Sequence[Cells]) -> Cells:
@@ -73,27 +85,26 @@ def computed(formula: Formula, operands: Sequence[Cells]) -> Cells:
         return operands[0]
     if formula.fold is None or not any(each.known.any() for each in operands):
         return UNKNOWN
-    known = reduce(np.logical_and, [each.known for each in operands]) | _forced(formula.role, operands)
+    known = reduce(and_, [each.known for each in operands]) | _forced(formula.role, operands)
     if not known.any():
         return UNKNOWN
-    limits.require(prod(common_shape([each.values.shape for each in operands])), limits.CONSTANT, "a mask's size")
-    # An unknown cell stands in as 1, which changes neither a forced zero nor a huge value.
-    arrays = [np.where(each.known, each.values, each.values.dtype.type(1)) for each in operands]
-    return Cells(np.asarray(formula.fold(*arrays)), known)
+    try:
+        # An unknown cell stands in as 1, which changes neither a forced zero nor a huge value.
+        return Cells(cell_by_cell(formula.fold, *[each.filled(1) for each in operands]), known)
+    except MALFORMED:
+        return UNKNOWN
 
 
-def _forced(role: Role, operands: Sequence[Cells]) -> Mask:
+def _forced(role: Role, operands: Sequence[Cells]) -> Repeating:
     """The cells that one operand decides, whatever the others hold."""
     if role is Role.SELECT:
         condition, yes, no = operands
-        same = yes.known & no.known & (yes.values == no.values)
-        blocked = yes.huge & no.huge & (yes.values < 0) & (no.values < 0)
-        forced: Mask = (condition.true & yes.known) | (condition.zero & no.known) | same | blocked
-        return forced
+        same = yes.known & no.known & cell_by_cell(np.equal, yes.values, no.values)
+        return (condition.true & yes.known) | (condition.zero & no.known) | same | (yes.blocked & no.blocked)
     if role in (Role.ADD, Role.SUBTRACT):
         deciding = [each.huge for each in operands]
     elif role is Role.MINIMUM:
-        deciding = [each.huge & (each.values < 0) for each in operands]
+        deciding = [each.blocked for each in operands]
     elif role in (Role.MULTIPLY, Role.AND):
         deciding = [each.zero for each in operands]
     elif role is Role.DIVIDE:
@@ -102,41 +113,37 @@ def _forced(role: Role, operands: Sequence[Cells]) -> Mask:
         deciding = [each.true for each in operands]
     else:
         deciding = []
-    return reduce(np.logical_or, deciding, np.array(False))
+    return reduce(or_, deciding, NOWHERE)
 
 
-def ignored(role: Role, operands: Sequence[Cells], position: int) -> Mask:
+def ignored(role: Role, operands: Sequence[Cells], position: int) -> Repeating:
     """The cells of a result that do not depend on this operand."""
     if role is Role.SELECT and position:
         return operands[0].zero if position == 1 else operands[0].true
     if role in (Role.MULTIPLY, Role.AND, Role.OR, Role.DIVIDE):
-        others = [UNKNOWN if at == position else each for at, each in enumerate(operands)]
-        return _forced(role, others)
-    return np.array(False)
+        return _forced(role, [UNKNOWN if at == position else each for at, each in enumerate(operands)])
+    return NOWHERE
 
 
-def weighted(scores: Cells, rank: int, axis: int) -> Mask:
+def weighted(scores: Cells, rank: int, axis: int) -> Repeating:
     """The cells to which a softmax gives any weight. Only differences count, so a row all of -1e9 is open."""
-    levels = with_rank(np.where(scores.known, scores.values, np.float32(0)), rank)
-    depths = levels.max(axis, keepdims=True) - levels
-    return np.asarray((depths < _threshold(depths)) & (levels != -np.inf))
+    if not scores.known.any() or scores.values.core.dtype.kind != "f":
+        return EVERYWHERE.with_rank(rank)
+    levels = scores.filled(0).with_rank(rank)
+    return cell_by_cell(_has_weight, levels, levels.reduced(np.max, [axis]))
 
 
-def _threshold(depths: Array) -> int:
-    sloping = ((depths > _BLOCKED / 2) & (depths < _BLOCKED)).any()
-    return _BLOCKED_BESIDE_A_SLOPE if sloping else _BLOCKED
+def _has_weight(scores: Array, best: Array) -> Array:
+    return np.asarray(~_is_far(best - scores) & (scores != -np.inf))
 
 
-def with_rank(array: Array, rank: int) -> Array:
-    return array.reshape((1,) * (rank - array.ndim) + array.shape)
+def _is_zero(values: Array) -> Array:
+    return np.asarray(np.abs(values) <= _NO_WEIGHT if values.dtype.kind == "f" else values == 0)
 
 
-def permuted(array: Array, sources: Sequence[int | None]) -> Array:
-    return _as_value(array).permute(sources).array()
-
-
-def _as_value(array: Array) -> Value:
-    return Value(array.shape, constant=Constant(lambda: array, array.size, Budget()))
+def _is_far(distances: Array) -> Array:
+    sloping = ((distances > _BLOCKED / 2) & (distances < _BLOCKED)).any()
+    return distances >= (_BLOCKED_BESIDE_A_SLOPE if sloping else _BLOCKED)
 
 
 def only_moves(step: Step) -> bool:
@@ -162,10 +169,13 @@ def moved(compact: Value, chain: Sequence[Step]) -> Value:
     return compact
 
 
-def moved_array(array: Array, chain: Sequence[Step]) -> Array:
-    if array.size == 1:
-        return array.reshape(())
-    return moved(_as_value(array), chain).array()
+def moved_cells(cells: Repeating, chain: Sequence[Step]) -> Repeating:
+    for step in chain:
+        if cells.core.size == 1:
+            return cells.shrunk().permute(())
+        if not isinstance(step, steps.Broadcast | steps.Doubt):
+            cells = rearranged(step, step.gives, cells.broadcast(step.takes)).shrunk()
+    return cells
 
 
 def _reshaped(compact: Value, before: Shape, after: Shape) -> Value:
@@ -174,19 +184,7 @@ def _reshaped(compact: Value, before: Shape, after: Shape) -> Value:
     From 8x3x49 to 2x4x3x49, a 1x3x49 becomes 1x1x3x49. From 8x3x49 to 24x49, it becomes 24x49.
     """
     full, result = list(compact.shape), [1] * len(after)
-    start = target = 0
-    while start < len(before) and target < len(after):
-        end, target_end = start + 1, target + 1
-        while prod(before[start:end]) != prod(after[target:target_end]):
-            if prod(before[start:end]) < prod(after[target:target_end]):
-                end += 1
-            else:
-                target_end += 1
-        if prod(compact.shape[start:end]) > 1:
-            full[start:end], result[target:target_end] = before[start:end], after[target:target_end]
-        start, target = end, target_end
-        while start < len(before) and before[start] == 1:
-            start += 1
-        while target < len(after) and after[target] == 1:
-            target += 1
+    for old, new in regrouped(before, after):
+        if prod(compact.shape[old]) > 1:
+            full[old], result[new] = before[old], after[new]
     return compact.broadcast(tuple(full)).reshape(result)

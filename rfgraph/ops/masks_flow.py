@@ -6,14 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from rfgraph.graph import steps
 from rfgraph.graph.layers import Layer
 from rfgraph.graph.outputs import Formula, Role
 from rfgraph.graph.steps import Shape, Step
 from rfgraph.graph.value import Value
-from rfgraph.ops.masks_cells import Cells, cells_of, only_moves
+from rfgraph.ops.masks_cells import cells_of, only_moves, zero_where
 from rfgraph.ops.masks_scores import Scores, cellwise, softmax
 
 _DEEPEST = 32  # layers looked into, going back
@@ -161,4 +159,4 @@ class Flow:
             return None
         zero = scores.cells.zero
         kept = scores.undivided.scores.narrowed(~zero).across(summed.axis)
-        return replace(kept, cells=Cells(np.array(0, np.float32), zero))
+        return replace(kept, cells=zero_where(zero))

@@ -14,7 +14,8 @@ import numpy as np
 
 from rfgraph.graph import steps
 from rfgraph.graph.outputs import Formula, Role
-from rfgraph.graph.patterns import Mask, mask_pattern
+from rfgraph.graph.patterns import pattern_along
+from rfgraph.graph.repeating import Repeating
 from rfgraph.graph.steps import Shape, Step
 from rfgraph.graph.value import Value
 from rfgraph.ops import masks_cells as cells
@@ -26,14 +27,14 @@ class Term(NamedTuple):
 
     value: Value
     extent: Value  # only its compact shape counts: the dimensions along which the term varies
-    matters: Mask = np.array(True)  # the cells that depend on it
+    matters: Repeating = cells.EVERYWHERE  # the cells that depend on it
 
     def followed(self, chain: Sequence[Step], shape: Shape) -> Term:
         """After steps that only move cells."""
         value = Value(shape, self.value.key, (*self.value.steps, *chain))
-        return Term(value, cells.moved(self.extent, chain), cells.moved_array(self.matters, chain))
+        return Term(value, cells.moved(self.extent, chain), cells.moved_cells(self.matters, chain))
 
-    def narrowed(self, matters: Mask) -> Term:
+    def narrowed(self, matters: Repeating) -> Term:
         return self if matters.all() else self._replace(matters=self.matters & matters)
 
 
@@ -74,12 +75,12 @@ class Scores:
             self,
             shape=shape,
             terms=tuple(term.followed(chain, shape) for term in self.terms),
-            cells=Cells(*(cells.moved_array(array, chain) for array in self.cells)),
+            cells=Cells(*(cells.moved_cells(array, chain) for array in self.cells)),
             constants=tuple(cells.moved(constant, chain) for constant in self.constants),
             undivided=None,
         )
 
-    def narrowed(self, matters: Mask) -> Scores:
+    def narrowed(self, matters: Repeating) -> Scores:
         return replace(self, terms=tuple(term.narrowed(matters) for term in self.terms))
 
     def across(self, axis: int) -> Scores:
@@ -90,9 +91,10 @@ class Scores:
             if is_pairwise(term.extent, self.shape, axis):
                 pairwise.add(term.value.key or "")
             extent = term.extent.unsqueeze(range(len(self.shape) - term.extent.rank))
-            matters = cells.with_rank(term.matters, len(self.shape))
+            matters = term.matters.with_rank(len(self.shape)).shrunk()
             values = [term.value]
-            if _closes_any_key(matters, axis) and (extent.shape[axis] > 1 or not matters.any(axis).all()):
+            reads_something = matters.reduced(np.any, [axis]).all()
+            if matters.shape[axis] > 1 and not matters.all() and (extent.shape[axis] > 1 or not reads_something):
                 values, masked = through_mask(term.value, matters, axis), True
             elif extent.shape[axis] > 1:
                 values = [term.value.spread([axis])]
@@ -140,36 +142,37 @@ def _with_the_sum_left_out(formula: Formula, operands: Sequence[Scores], shape: 
 
 def with_mask(scores: Scores, mask: Scores) -> Scores:
     """Booleans, and whole numbers that are not negative, say which scores count. Other masks are added."""
-    values = mask.cells.values
+    values = mask.cells.values.core
     if values.dtype.kind == "f" or (values < 0).any():
         return cellwise(Formula(Role.ADD, fold=np.add), [scores, mask], scores.shape)
     # Operators that take whole numbers block with a finite score, so a row with no open key reads them all.
-    blocked = Cells(np.array(-np.inf if values.dtype == bool else -1e4, np.float32), np.array(True))
+    blocked = Cells(Repeating.of(np.float32(-np.inf if values.dtype == bool else -1e4)), cells.EVERYWHERE)
     return cellwise(Formula(Role.SELECT, fold=np.where), [mask, scores, Scores((), (), blocked)], scores.shape)
 
 
 def softmax(scores: Scores, axis: int) -> Scores:
     weighted = cells.weighted(scores.cells, len(scores.shape), axis)
-    weights = UNKNOWN if weighted.all() else Cells(np.array(0, np.float32), ~weighted)
+    weights = cells.zero_where(~weighted)
     narrowed = replace(scores.narrowed(weighted), cells=weights, undivided=None)
     return replace(narrowed.across(axis), cells=weights, undivided=Undivided(narrowed, axis))
 
 
-def through_mask(value: Value, mask: Mask, axis: int) -> list[Value]:
+def through_mask(value: Value, mask: Repeating, axis: int) -> list[Value]:
     """Each cell reads the cells of its row that are open.
 
     A causal mask gives two ways: the latest keys, which bound the look-ahead, and the earlier ones, which are endless.
     """
+    mask = mask.shrunk()
     query = query_axis(mask.shape, axis)
     parts = [mask] if query is None else _near_and_far(mask, query, axis)
     return [value.then(steps.Masked(axis, query, part), value.shape) for part in parts]
 
 
-def _near_and_far(mask: Mask, query: int, key: int) -> list[Mask]:
-    rows = np.moveaxis(mask, (query, key), (-2, -1))
-    pattern = mask_pattern(rows)
+def _near_and_far(mask: Repeating, query: int, key: int) -> list[Repeating]:
+    pattern = pattern_along(mask, query, key)
     if pattern is None or pattern.endless[0] == pattern.endless[1]:
         return [mask]
+    rows = np.moveaxis(mask.compact(), (query, key), (-2, -1))
     queries, keys = (np.arange(length) for length in rows.shape[-2:])
     own = len(keys) - 1 - queries[::-1] * pattern.keys // pattern.queries  # the last query goes with the last key
     ahead = (keys - own[:, None]).astype(np.int32) * (1 if pattern.endless[0] else -1)  # toward the side that ends
@@ -177,7 +180,7 @@ def _near_and_far(mask: Mask, query: int, key: int) -> list[Mask]:
     furthest = np.broadcast_to(ahead, rows.shape).max(-1, where=rows, initial=-len(keys) - len(queries))
     near = ahead >= furthest.min(where=rows.any(-1), initial=0)
     parts = [rows & near, rows & ~near]
-    return [np.moveaxis(part, (-2, -1), (query, key)) for part in parts if part.any()]
+    return [Repeating.of(np.moveaxis(part, (-2, -1), (query, key))) for part in parts if part.any()]
 
 
 def query_axis(shape: Shape, key: int) -> int | None:
@@ -193,10 +196,6 @@ def is_pairwise(compact: Value, shape: Shape, key: int) -> bool:
         return False
     from_end = query - len(shape), key - len(shape)
     return all(compact.rank >= -dim and not compact.is_even_along(dim) for dim in from_end)
-
-
-def _closes_any_key(mask: Mask, axis: int) -> bool:
-    return mask.shape[axis] > 1 and not mask.all()
 
 
 def _extent_after(extent: Value, step: Step) -> Value:
