@@ -6,15 +6,17 @@ attention over 7x7 cells, for instance, the 49 keys become a row and a column, a
 
 from __future__ import annotations
 
-from math import gcd, prod
+from functools import partial
+from math import gcd
 from typing import NamedTuple
 
 import numpy as np
 
 from rfgraph import limits
 from rfgraph.engine.reach import NOTHING, Digit, Kind, Reach, Table, digit_order
-from rfgraph.graph.patterns import Mask, MaskPattern, mask_pattern
-from rfgraph.graph.repeating import Repeating
+from rfgraph.errors import LimitError
+from rfgraph.graph.patterns import MaskPattern, mask_pattern
+from rfgraph.graph.repeating import Repeating, UnavailableError, aligned
 from rfgraph.graph.steps import Masked
 
 
@@ -37,30 +39,36 @@ class _Frame(NamedTuple):
         lengths = dict(zip(self.own, table.shape[1:]))
         return table.reshape(2, *(lengths.get(place, 1) for place in range(len(self.digits))))
 
-    def united(self, table: Table, mask: Mask) -> Table:
+    def united(self, table: Table, mask: Repeating) -> Table:
         """The union over the open keys. Their axes stay, with length 1."""
-        table = self.table(table)
-        shape = np.broadcast_shapes(table.shape, mask.shape)
-        limits.require(prod(shape), limits.TAPS, "the number of cells that a layer reads")
+        (cells, opened), index, shape = aligned([Repeating.of(self.table(table)), mask])
+        cells = np.broadcast_to(cells, np.broadcast_shapes(cells.shape, opened.shape))
+        limits.require(cells.size, limits.TAPS, "the number of cells that a layer reads")
         axes = tuple(place + 1 for place in self.keys)
-        united: Table = np.broadcast_to(table, shape).max(axes, keepdims=True, initial=NOTHING, where=mask)
-        return united
+        rows = Repeating(cells, index, shape).reduced(partial(np.max, initial=NOTHING, where=opened), axes)
+        united = rows.without_equal_lines().compact(limits.TABLE)
+        # A table always has both its rows, and every value of the reach's own digits.
+        own = [1 if axis in axes else length for axis, length in enumerate(self.table(table).shape)]
+        return np.broadcast_to(united, np.broadcast_shapes(united.shape, own))
 
     def reach(self, old: Reach, united: Table, step: float | None = None) -> Reach:
         digits = [digit for place, digit in enumerate(self.digits) if place not in self.keys]
         lengths = [length for place, length in enumerate(united.shape[1:]) if place not in self.keys]
         # The mask may be the same all along one of its own digits, of which the table then has a single entry.
         kept = [at for at, digit in enumerate(digits) if lengths[at] > 1 or digit.size == 1 or digit.kind is Kind.OPEN]
-        table = united.reshape(2, *(lengths[at] for at in kept))
+        table = np.array(united).reshape(2, *(lengths[at] for at in kept))
         return old.like(table, [digits[at] for at in kept], step).settled()
 
 
 def through_mask(reach: Reach, step: Masked) -> Reach | Endless:
     if step.axis not in reach.dims and (reach.open is not None or step.open.reduced(np.any, [step.axis]).all()):
         return reach
-    if step.axis in reach.whole_dims and step.query not in reach.dims:
-        return _along_the_axis(reach, step)
-    return _within_blocks(reach, step)
+    try:
+        if step.axis in reach.whole_dims and step.query not in reach.dims:
+            return _along_the_axis(reach, step)
+        return _within_blocks(reach, step)
+    except UnavailableError as error:
+        raise LimitError(f"following its mask needs {error}") from None
 
 
 def _within_blocks(reach: Reach, step: Masked) -> Reach:
@@ -94,7 +102,7 @@ def _along_the_axis(reach: Reach, step: Masked) -> Reach | Endless:
     if len(wholes) != 2 or len(queries) != 1 or len(keys) != 1:
         return _within_blocks(reach, step)
     query, key = queries[0], keys[0]
-    rows = np.moveaxis(_by_keys_that_differ(frame, frame.mask), (query, key), (-2, -1))
+    rows = np.moveaxis(_by_keys_that_differ(frame, frame.mask).compact(), (query, key), (-2, -1))
     pattern = mask_pattern(np.broadcast_to(rows, (*rows.shape[:-2], frame.digits[query].size, frame.digits[key].size)))
     if pattern is not None and any(pattern.endless):
         return _endless(reach, frame.own.index(key), pattern)
@@ -104,7 +112,7 @@ def _along_the_axis(reach: Reach, step: Masked) -> Reach | Endless:
     # The result repeats once both the mask and the reach do.
     periods = reach.period // gcd(reach.period, pattern.keys)
     limits.require(periods * pattern.taps.size, limits.TABLE, "a layer's table")
-    taps = np.moveaxis(pattern.taps, (-2, -1), (query, key))
+    taps = Repeating.of(np.moveaxis(pattern.taps, (-2, -1), (query, key)))
     cells = pattern.columns(1)[0]
     parts = [frame.united(reach.at(reach.open, cells + period * pattern.keys), taps) for period in range(periods)]
     shift = reach.step * pattern.keys * periods / reach.period
@@ -124,11 +132,9 @@ def _endless(reach: Reach, place: int, pattern: MaskPattern) -> Endless:
     return Endless(*reversed(pattern.endless)) if backwards else Endless(True, True)
 
 
-def _by_keys_that_differ(frame: _Frame, mask: Repeating) -> Mask:
+def _by_keys_that_differ(frame: _Frame, mask: Repeating) -> Repeating:
     """Keys with the same reach count as one, which is open if any of them is."""
-    merged = mask.reduced(np.any, [place for place in frame.keys if place not in frame.own])
-    limits.require(prod(merged.shrunk().shape), limits.TAPS, "the number of cells that a layer reads")
-    return merged.compact(limits.TAPS)
+    return mask.reduced(np.any, [place for place in frame.keys if place not in frame.own])
 
 
 def _frame(reach: Reach, step: Masked) -> _Frame:

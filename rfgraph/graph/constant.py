@@ -76,19 +76,27 @@ class Constant:
 
     def _settle(self) -> None:
         try:
-            is_large = self.size > _SMALL or (self.size and any(each.size > _SMALL for each in self._operands))
-            if self._sparingly is not None and is_large:
-                result = self._sparingly(*[operand.repeating() for operand in self._operands])
-                self._spend(result.held)
-                self._result = result
-            else:
-                require_room(self.size)
-                operands = [operand.get() for operand in self._operands]
-                self._spend(self.size)
-                self._result = np.asarray(self._compute(*operands))
+            self._result = self._without_copies() or self._written_out()
         except UnavailableError as error:
             self._result = error
         self._operands = ()
+
+    def _without_copies(self) -> Repeating | None:
+        if self._sparingly is None or not self.size or all(each.size <= _SMALL for each in (self, *self._operands)):
+            return None
+        operands = [operand.repeating() for operand in self._operands]
+        try:
+            result = self._sparingly(*operands)
+        except UnavailableError:  # too irregular for this form
+            return None
+        self._spend(result.held)
+        return result
+
+    def _written_out(self) -> Array:
+        require_room(self.size)
+        operands = [operand.get() for operand in self._operands]
+        self._spend(self.size)
+        return np.asarray(self._compute(*operands))
 
     def _spend(self, elements: int) -> None:
         self.budget.spent += elements

@@ -21,6 +21,7 @@ Array = NDArray[Any]
 Index = NDArray[np.intp]
 Shape = tuple[int, ...]
 
+_LONGEST_JOINED = 1 << 18  # an index made of several is slow to work with past this
 _MOST_COMPARED = 256  # lines along one dimension that are searched for equal ones
 
 
@@ -155,7 +156,7 @@ class Repeating:
         (upper, lower), length = self.core.shape[dim : dim + 2], prod(self.shape[dim : dim + 2])
         index = None
         if 1 < upper * lower < length:
-            require_room(length)
+            require_room(length, _LONGEST_JOINED)
             index = (self.lines(dim)[:, None] * lower + self.lines(dim + 1)).ravel()
         core = self.core.reshape(_replaced(self.core.shape, dim, [upper * lower], 2))
         return Repeating(core, _replaced(self.index, dim, [index], 2), _replaced(self.shape, dim, [length], 2))
@@ -181,10 +182,10 @@ class Repeating:
             starts = np.r_[True, (lines[1:] != lines[:-1]).any(tuple(range(1, self.rank)))]
             if not starts.all():
                 first_of_run = np.flatnonzero(starts)[starts.cumsum() - 1]
-                result = result._with_lines(dim, first_of_run[result.lines(dim)])._without_equal_lines()
+                result = result._with_lines(dim, first_of_run[result.lines(dim)]).without_equal_lines()
         return result
 
-    def _without_equal_lines(self) -> Repeating:
+    def without_equal_lines(self) -> Repeating:
         result = self
         for dim, index in enumerate(self.index):
             if index is not None and result.core.shape[dim] <= _MOST_COMPARED:
@@ -198,13 +199,13 @@ class Repeating:
 
 def cell_by_cell(fold: Callable[..., Any], *operands: Repeating) -> Repeating:
     """With broadcasting."""
-    cores, index, shape = _aligned(operands)
+    cores, index, shape = aligned(operands)
     require_room(prod(np.broadcast_shapes(*(core.shape for core in cores))))
-    return Repeating(np.asarray(fold(*cores)), index, shape)._without_equal_lines()
+    return Repeating(np.asarray(fold(*cores)), index, shape).without_equal_lines()
 
 
 def concatenated(axis: int, *pieces: Repeating) -> Repeating:
-    cores, index, shape = _aligned(pieces, axis)
+    cores, index, shape = aligned(pieces, axis)
     common = np.broadcast_shapes(*(_replaced(core.shape, axis, [1]) for core in cores))
     counts = [core.shape[axis] for core in cores]
     require_room(prod(common) * sum(counts))
@@ -243,7 +244,7 @@ def regrouped(before: Shape, after: Shape) -> Iterator[tuple[slice, slice]]:
         start, target = end, target_end
 
 
-def _aligned(
+def aligned(
     operands: Sequence[Repeating], apart: int | None = None
 ) -> tuple[list[Array], tuple[Index | None, ...], Shape]:
     """Cores that broadcast against each other, and their common index and shape. `apart` is left to the caller."""

@@ -12,7 +12,7 @@ from rfgraph import limits
 from rfgraph.errors import MisfitError
 from rfgraph.graph.constant import Array
 from rfgraph.graph.outputs import Output, Result, combine, data_driven
-from rfgraph.graph.repeating import Repeating, assigned
+from rfgraph.graph.repeating import Repeating, UnavailableError, assigned
 from rfgraph.graph.steps import NO_CELL, Cells, Shape, Status, Take
 from rfgraph.graph.value import Value, derive
 from rfgraph.ops.resizing import Filter, resampled
@@ -163,7 +163,7 @@ def scatter_nd(x: Value, indices: Value, updates: Value, replaces: bool = True) 
     if not updates.size:
         return x
     if replaces and not any(each.key for each in (x, indices, updates)):
-        return _folded(_assigned, x.shape, x, indices, updates, sparingly=_assigned_sparingly)
+        return _folded(_assigned, x.shape, x, updates, *_columns(indices), sparingly=_assigned_sparingly)
     cells = _write_positions(x, indices, updates)
     if cells is None:
         return _written_anywhere(x, indices, updates)
@@ -171,19 +171,32 @@ def scatter_nd(x: Value, indices: Value, updates: Value, replaces: bool = True) 
     return _written(x, updates, coordinates, cells.shape[:-1], replaces)
 
 
-def _assigned(array: Array, cells: Cells, updates: Array) -> Array:
+def _columns(indices: Value) -> list[Value]:
+    """The coordinates along each dimension. Where a model has joined them, each is far smaller held alone."""
+    origin = indices.origin
+    pieces = origin.operands if origin is not None and origin.joined_along == indices.rank - 1 else [indices]
+    return [column.squeeze([-1]) for piece in pieces for column in piece.pieces(piece.rank - 1, [1] * piece.shape[-1])]
+
+
+def _assigned(array: Array, updates: Array, *coordinates: Cells) -> Array:
     result = np.array(array)
-    result[tuple(_coordinates(cells))] = updates
+    result[coordinates] = updates
     return result
 
 
-def _assigned_sparingly(array: Repeating, cells: Repeating, updates: Repeating) -> Repeating:
-    """An assignment to a slice keeps the repeats."""
-    listed = cells.whole()
-    lines = _grid_lines(_coordinates(listed), listed.shape[:-1])
-    if lines is None:
-        return Repeating.of(_assigned(array.whole(), listed, updates.whole()))
-    return assigned(array, lines, updates)
+def _assigned_sparingly(array: Repeating, updates: Repeating, *coordinates: Repeating) -> Repeating:
+    if len(coordinates) != coordinates[0].rank:
+        raise UnavailableError
+    return assigned(array, [_line(cells, axis) for axis, cells in enumerate(coordinates)], updates)
+
+
+def _line(cells: Repeating, axis: int) -> Cells:
+    """The positions along an axis, if they are the same for all the others, as in an assignment to a slice."""
+    others = [dim for dim in range(cells.rank) if dim != axis]
+    lowest, highest = (cells.reduced(fold, others).whole().ravel() for fold in (np.min, np.max))
+    if not np.array_equal(lowest, highest):
+        raise UnavailableError
+    return lowest
 
 
 def _put(axis: int, array: Array, cells: Cells, updates: Array) -> Array:
@@ -195,12 +208,7 @@ def _put(axis: int, array: Array, cells: Cells, updates: Array) -> Array:
 
 
 def _put_sparingly(axis: int, array: Repeating, cells: Repeating, updates: Repeating) -> Repeating:
-    others = [dim for dim in range(cells.rank) if dim != axis]
-    lowest, highest = (cells.reduced(fold, others).compact().ravel() for fold in (np.min, np.max))
-    if not np.array_equal(lowest, highest):
-        return Repeating.of(_put(axis, array.whole(), cells.whole(), updates.whole()))
-    lines = [np.arange(length) for length in cells.shape]
-    lines[axis] = np.broadcast_to(lowest, cells.shape[axis])
+    lines = [_line(cells, axis) if dim == axis else np.arange(length) for dim, length in enumerate(cells.shape)]
     return assigned(array, lines, updates)
 
 

@@ -28,6 +28,12 @@ def wrapping(copy: Copy, key: str, strand: Strand) -> tuple[Layer, bool, bool] |
     return (first, *sides) if first is not None and any(sides) else None
 
 
+def surely_wraps(copy: Copy, key: str, strand: Strand) -> bool:
+    """A mask that could not be read may keep the two ends apart."""
+    is_followed = all(layer.unproved is None for layer in upstream(copy.used, [key]).values())
+    return is_followed and strand.course(key).status is Status.EXACT
+
+
 def _moves_round(layer: Layer, course: Course) -> bool:
     if layer.concat is not None and any(layer.concat.laps) and layer.concat.axis in course.dims:
         return True
@@ -86,7 +92,7 @@ def _disorder(copy: Copy, key: str, strand: Strand, at: int) -> Iterator[Fault]:
             reason = "leaves the positions out of order, so pieces cannot be joined side by side"
             yield Fault(layer, at, reason, is_plain and course.status is Status.EXACT, STOP_BEFORE)
     elif (wraps := wrapping(copy, key, strand)) is not None:
-        yield Fault(wraps[0], at, "wraps around the borders", course.status is Status.EXACT)
+        yield Fault(wraps[0], at, "wraps around the borders", surely_wraps(copy, key, strand))
 
 
 def _is_in_order(copy: Copy, key: str, strand: Strand, at: int) -> bool:

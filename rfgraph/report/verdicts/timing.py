@@ -10,7 +10,7 @@ from rfgraph.report.verdicts.copies import Copy, Strand
 from rfgraph.report.verdicts.growth import departs_at
 from rfgraph.report.verdicts.proof import Proof
 from rfgraph.report.verdicts.seam import STOP_BEFORE, Fault
-from rfgraph.report.verdicts.structure import is_certain, wrapping
+from rfgraph.report.verdicts.structure import is_certain, surely_wraps, wrapping
 
 
 class Ahead(NamedTuple):
@@ -65,7 +65,8 @@ def _ahead_of(proof: Proof, key: str, strand: Strand, at: int, is_chunked: bool)
     if course.after is not None:
         return Ahead(None, None, fault=Fault(course.after, at, "may read all later positions", False))
     if (wraps := wrapping(base, key, strand)) is not None and wraps[2]:
-        return Ahead(False if is_exact else None, None, fault=Fault(wraps[0], at, "wraps around the borders", is_exact))
+        is_sure = surely_wraps(base, key, strand)
+        return Ahead(False if is_sure else None, None, fault=Fault(wraps[0], at, "wraps around the borders", is_sure))
     if is_chunked and not course.dims:
         return Ahead(True, 0, 0)
     found = strand.fields.lookahead(key, strand.dim, 1 / strand.rate)
