@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from rfgraph.api.tiling import Tiling, tiling
 from rfgraph.graph.layers import facts_of
 from rfgraph.graph.shapes import InputShapes, ShapeLike
 from rfgraph.ops.assume import Assumption
 from rfgraph.ops.own_rules import RulesLike
 from rfgraph.render import answers  # noqa: F401  (makes answers printable)
-from rfgraph.render import tiling as _tiling_text  # noqa: F401
 from rfgraph.render.formats import format_for, render
 from rfgraph.render.options import Options
 from rfgraph.render.saving import write_file
@@ -22,13 +22,12 @@ from rfgraph.report.core import Analysis
 from rfgraph.report.document import document
 from rfgraph.report.explain import Explanation, explain
 from rfgraph.report.findings import Finding, findings
-from rfgraph.report.plan import Tiling
 from rfgraph.report.regions import Affected, Index, Region, affected, region
-from rfgraph.report.tiling import tiling
 
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
     from rfgraph.importers import ModelLike
+    from rfgraph.report.blueprint import Reanalyse
 
 
 def analyze(
@@ -69,7 +68,9 @@ def analyze(
         axes=axes,
         time_axis=time_axis,
     )
-    return Report(*(getattr(found, each.name) for each in fields(found)))
+    report = Report(*(getattr(found, each.name) for each in fields(found)))
+    report._reanalyse = partial(analyse, found.graph, source=source, target=target, axes=axes, time_axis=time_axis)
+    return report
 
 
 class Report(Analysis):
@@ -77,6 +78,8 @@ class Report(Analysis):
 
     Where a method takes `input`, the default is the first input with spatial axes that the layer depends on.
     """
+
+    _reanalyse: Reanalyse  # the same question at other input shapes
 
     def __repr__(self) -> str:
         return self.render()
@@ -96,7 +99,7 @@ class Report(Analysis):
 
     def tiling(self, tile: int | Sequence[int] | None = None, input: str | None = None) -> Tiling:
         """How to run the model in pieces, with the same result as in one go. `tile` is the size of a piece."""
-        return tiling(self, self.input(input), tile)
+        return tiling(self, self._reanalyse, self.input(input), tile)
 
     def explain(self, layer: str | None = None, input: str | None = None) -> Explanation:
         """The widest and narrowest path to a layer; by default to the last local one before the first output."""

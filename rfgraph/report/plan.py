@@ -49,6 +49,22 @@ class Piece(NamedTuple):
     place: slice
 
 
+class Span(NamedTuple):
+    """Along one axis, in positions of the first input: what a piece reads, and the core that it is run for."""
+
+    read: slice
+    start: int
+    stop: int | None  # None for the last piece, which gives all that is left
+
+    def piece(self, scale: float) -> Piece:
+        """For an output with this many units for each position."""
+        skipped, placed = round((self.start - self.read.start) * scale), round(self.start * scale)
+        if self.stop is None:
+            return Piece(self.read, slice(skipped, None), slice(placed, None))
+        kept = round((self.stop - self.start) * scale)
+        return Piece(self.read, slice(skipped, skipped + kept), slice(placed, placed + kept))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Tiling(Answer):
     """Lists have an entry for each spatial axis, in positions of the first input."""
@@ -98,16 +114,7 @@ class Tiling(Answer):
         if core < 1 or core % multiple:
             raise RFGraphError(f"a core of {core} is not a multiple of {multiple}")
         self._require_a_fit(axis)
-        pieces = []
-        for start in range(0, length, core):
-            is_last = start + core + self.overlap[axis][1] >= length
-            read = _lengthened(start, core, self.overlap[axis], self.shortest[axis], multiple, length)
-            skipped, placed, kept = round((start - read.start) * scale), round(start * scale), round(core * scale)
-            keep = slice(skipped, None if is_last else skipped + kept)
-            pieces.append(Piece(read, keep, slice(placed, None if is_last else placed + kept)))
-            if is_last:
-                break
-        return pieces
+        return [span.piece(scale) for span in spans(length, core, self.overlap[axis], self.shortest[axis], multiple)]
 
     def read_of(self, signal: Signal, read: slice, axis: int = 0) -> slice:
         """The part of another signal input that goes with this part of the first."""
@@ -127,6 +134,19 @@ class Tiling(Answer):
                 f"pieces of the file's own length, {self.fixed[axis]}, cannot cover {self.size[axis]} positions; "
                 f"pad the input to {self.padded_size(axis)}"
             )
+
+
+def spans(length: int, core: int, overlap: list[int], shortest: int, multiple: int) -> list[Span]:
+    """The pieces that cover an axis. Near a border several cores may lie in the same piece, which is then run once."""
+    found: list[Span] = []
+    for start in range(0, length, core):
+        read = _lengthened(start, core, overlap, shortest, multiple, length)
+        is_last = read.stop == length
+        first = found.pop().start if found and found[-1].read == read else start
+        found.append(Span(read, first, None if is_last else start + core))
+        if is_last:
+            break
+    return found
 
 
 def _lengthened(start: int, core: int, overlap: list[int], shortest: int, multiple: int, length: int) -> slice:

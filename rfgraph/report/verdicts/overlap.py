@@ -39,6 +39,11 @@ def overlap(copies: Copies, proof: Proof, whole: set[int]) -> Overlap | None:
     return Overlap(copy, sides, shortest)
 
 
+def least_length(copy: Copy, at: int) -> int:
+    """The shortest input along an axis that the model runs on, whether or not it is seamless."""
+    return max(1, *_Needs(copy, at, {}).least_lengths())
+
+
 def _on_the_multiple(copies: Copies, proof: Proof) -> Copy | None:
     """The model at the next size that is a multiple, if it places things there as it does at its own size.
 
