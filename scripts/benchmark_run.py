@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ def unet():
         return net.op("Relu", net.conv(x, 3, pad=1, channels=(narrow, narrow)))
 
     skips = [block("x", 1, WIDTHS[0])]
-    for above, width in zip(WIDTHS, WIDTHS[1:]):
+    for above, width in pairwise(WIDTHS):
         skips.append(block(net.pool(skips[-1], 2, 2), above, width))
     x = skips.pop()
     for width in reversed(WIDTHS[:-1]):
