@@ -110,7 +110,8 @@ class Fields:
         if free is None or len(free.whole_dims) != 1:
             return None
         real = self._along(key, axis, Reach.bordered(axis, self.length(axis)))
-        return shifts.lookahead(free, real, self.layers[key], self.length(axis), span)
+        remembers = self.course(key, axis).before is not None
+        return shifts.lookahead(free, real, self.layers[key], self.length(axis), span, remembers)
 
     def wraps(self, key: str, axis: int) -> tuple[bool, bool]:
         """Whether some last units read the axis's start, and whether some first units read its end."""

@@ -41,8 +41,13 @@ def halo(trace: Trace, keys: Iterable[str], axis: int) -> Sides:
     return Sides(ceil(before - _HAIR), ceil(after - _HAIR))
 
 
-def lookahead(free: Reach, real: Reach | None, layer: Layer, length: int, span: Fraction) -> Lookahead | None:
-    """From a tensor's reach without the borders and with them. The figures count a position as `span` long."""
+def lookahead(
+    free: Reach, real: Reach | None, layer: Layer, length: int, span: Fraction, remembers: bool
+) -> Lookahead | None:
+    """From a tensor's reach without the borders and with them. The figures count a position as `span` long.
+
+    If it `remembers`, as a recurrent layer does, each unit also reads what the earlier ones have read.
+    """
     (dim,) = free.whole_dims
     units = (layer.shape or ())[dim]
     in_order = free.open is not None and free.step > 0 and free.digits[free.open].top == units
@@ -56,7 +61,7 @@ def lookahead(free: Reach, real: Reach | None, layer: Layer, length: int, span: 
     if real is None:
         return Lookahead(steady, steady, 0, False)
     lasts = np.broadcast_to(_lasts(real, dim, units), units)
-    excess = _excess(lasts, stride, span)
+    excess = _excess(np.maximum.accumulate(lasts) if remembers else lasts, stride, span)
     further = np.flatnonzero(excess > steady)
     if not further.size:
         return Lookahead(steady, steady, 0, False)

@@ -37,7 +37,7 @@ class _UnknownError(Exception):
 def likeness(value: Value) -> Likeness | None:
     try:
         return _likeness(value, {}, 0)
-    except (_UnknownError, LimitError):
+    except (_UnknownError, LimitError, ValueError, IndexError):  # the last two from damaged values
         return None
 
 
