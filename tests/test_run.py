@@ -171,7 +171,7 @@ def test_a_model_that_is_not_seamless_needs_an_overlap():
     with pytest.raises(RFGraphError, match=r"is not seamless.*`overlap=`"):
         plan.run(model, x)
     joined = plan.run(model, x, 20, overlap=(5, 3))
-    assert set(model.shapes) == {(1, 1, 28)}
+    assert sorted(shape[2] for shape in model.shapes) == [23, 25, 28, 28, 28]
     assert_same(joined[..., 40:60], model(x[..., 35:63])[..., 5:25])
     assert joined.shape == x.shape
 

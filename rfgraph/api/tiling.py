@@ -24,7 +24,7 @@ class Tiling(Plan):
     _report: Analysis | None = None
     _figures: Plan
     _asked_tile: int | Sequence[int] | None
-    _reanalyse: Reanalyse | None  # None once it has been pickled
+    _reanalyse: Reanalyse | None = None  # None once it has been pickled
 
     def run(
         self,
@@ -55,16 +55,20 @@ class Tiling(Plan):
             raise RFGraphError("this plan was made or edited by hand; only one from report.tiling() can run")
         return blueprint(self._report, self.input, self._figures)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """The report holds the model, which may not pickle."""
-        if self._report is None:
-            return vars(self)
-        state = {"_blueprint": self._blueprint, **vars(self), "_reanalyse": None}
-        return {name: value for name, value in state.items() if name != "_report"}
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the report, which holds the model."""
+        kept = {} if self._report is None else {"_blueprint": self._blueprint}
+        kept |= {name: value for name, value in vars(self).items() if name not in ("_report", "_reanalyse")}
+        return _with_state, (kept,)
 
 
 def tiling(report: Analysis, reanalyse: Reanalyse, source: Input, tile: int | Sequence[int] | None) -> Tiling:
     figures = plan_of(report, source, tile)
-    plan = Tiling(**vars(figures))
-    vars(plan).update(_report=report, _figures=figures, _asked_tile=tile, _reanalyse=reanalyse)
+    hidden = {"_report": report, "_figures": figures, "_asked_tile": tile, "_reanalyse": reanalyse}
+    return _with_state(vars(figures) | hidden)
+
+
+def _with_state(state: dict[str, Any]) -> Tiling:
+    plan = object.__new__(Tiling)
+    vars(plan).update(state)  # its fields are frozen
     return plan

@@ -72,8 +72,8 @@ def grid_for(
             continue
         step = _usable_core(blueprint, at, cores[at], sides[at])
         shortest = blueprint.shortest[at]
-        if overlap is not None:  # a small last piece would have other statistics than the rest
-            shortest = max(shortest, step + sum(sides[at]))
+        if overlap is not None:  # a sliver at the end would have other statistics than the rest
+            shortest = max(shortest, step + min(sides[at]))
         found.append(spans(length, step, sides[at], shortest, plan.multiple[at]))
     return Grid(list(lengths), padded, sides, found)
 
