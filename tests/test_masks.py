@@ -39,6 +39,7 @@ ENDLESS = {
     "causal": CAUSAL,
     "causal by chunks": KEY // 4 <= QUERY // 4,
     "causal and dilated": CAUSAL & ((QUERY - KEY) % 3 == 0),
+    "causal but for the first row": CAUSAL | (QUERY == 0) & (KEY == 1),
     "looking two ahead": KEY <= QUERY + 2,
 }
 
@@ -185,6 +186,10 @@ def test_a_mask_that_repeats_keeps_the_stride(mask):
 @pytest.mark.parametrize("mask", ENDLESS)
 def test_an_endless_mask_is_global_on_its_open_side_only(spelling, mask):
     assert_reads_no_further_ahead_than_measured(masked(spelling, ENDLESS[mask]))
+
+
+def test_a_row_at_the_end_that_reads_far_counts_for_the_field():
+    assert_field_is_real(masked(by_where, BAND | (QUERY == 5) & (KEY == 20)))
 
 
 def test_a_mask_that_is_open_ahead_is_not_causal():

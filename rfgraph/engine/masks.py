@@ -71,6 +71,11 @@ def through_mask(reach: Reach, step: Masked) -> Reach | Endless:
         raise LimitError(f"following its mask needs {error}") from None
 
 
+def may_be_one_window(reach: Reach, step: Masked) -> bool:
+    is_flattened = all(digit.size < step.takes[step.axis] for digit in reach.digits if digit.dim == step.axis)
+    return is_flattened and (step.pattern is None or 2 * step.pattern.keys == step.takes[step.axis])
+
+
 def _within_blocks(reach: Reach, step: Masked) -> Reach:
     """Also any reach with real borders."""
     frame = _frame(reach, step)

@@ -126,7 +126,7 @@ def _masked(reach: Reach, step: Masked, effects: Effects) -> Reach | None:
     if step.axis in reach.whole_dims and step.query is not None:
         effects.slid = effects.spanned = True
         # Keys from a flattened map may be the only window of a small input. A larger input would show that.
-        effects.guessed |= step.pattern is None and all(each.size < step.takes[step.axis] for each in reach.digits)
+        effects.guessed |= masks.may_be_one_window(reach, step)
     elif any(reach.digits[place].kind is Kind.PART for place in reach.places((step.axis,))):
         effects.blocked = True
     if isinstance(result, masks.Endless):

@@ -14,6 +14,7 @@ from rfgraph.graph.repeating import UnavailableError as UnavailableError
 
 _HEAD = 64
 _CONDENSED_SHARE = 16
+_TINY = 64
 _SMALL = 1 << 14  # up to this many elements, a constant is computed faster with all its copies
 
 
@@ -48,7 +49,14 @@ class Constant:
     def repeating(self) -> Repeating:
         """This form can be had of constants too large for `get`, if they were made by repeating smaller ones."""
         result = self._settled()
-        return result if isinstance(result, Repeating) else Repeating.of(result)
+        if isinstance(result, Repeating):
+            return result
+        if self.size <= _TINY:
+            return Repeating.of(result)
+        self._result = Repeating.of(result).condensed()
+        # An exporter may have written out a mask for each layer. They count for little once their copies are gone.
+        self.budget.spent -= max(0, self.size - max(self._result.held, self.size // _CONDENSED_SHARE))
+        return self._result
 
     def _settled(self) -> Array | Repeating:
         waiting = [self]  # chains can be too long for recursion
@@ -107,14 +115,6 @@ class Stored(Constant):
     """A tensor in the model's file. Given a count, `compute` reads only so many of its first elements."""
 
     __slots__ = ()
-
-    def repeating(self) -> Repeating:
-        """An exporter may have written out a mask for each layer. They count for little once their copies are gone."""
-        cells = super().repeating()
-        if self.size > _SMALL and not isinstance(self._result, Repeating):
-            cells = self._result = cells.condensed()
-            self.budget.spent -= self.size - max(cells.held, self.size // _CONDENSED_SHARE)
-        return cells
 
     def head(self) -> Array:
         """Enough to tell weights from a mask, without reading them."""

@@ -55,7 +55,12 @@ def mask_pattern(mask: Mask) -> MaskPattern | None:
     rows = mask.shape[-2]
     for skipped in dict.fromkeys((0, rows // 4)):
         period = _diagonal_period(mask[..., skipped : rows - skipped, :], Fraction(mask.shape[-1], rows))
-        pattern = period and _pattern_of_rows(mask, range(skipped, rows - skipped), *period)
+        if period is None:
+            continue
+        regular = _regular_rows(mask, *period)
+        if len(regular) == rows:  # as for a band that wraps around, whose corners repeat too
+            regular = range(skipped, rows - skipped)
+        pattern = _pattern_of_rows(mask, regular, *period)
         if pattern:
             return pattern
     return None
@@ -76,6 +81,15 @@ def _diagonal_period(mask: Mask, rate: Fraction) -> tuple[int, int] | None:
     return None
 
 
+def _regular_rows(mask: Mask, queries: int, keys: int) -> range:
+    """The rows around the middle that repeat with this period."""
+    rows = mask.shape[-2]
+    differs = mask[..., :-queries, :-keys] != mask[..., queries:, keys:]
+    breaks = np.flatnonzero(differs.any(-1).reshape(-1, rows - queries).any(0))
+    start = breaks[breaks < rows // 4].max(initial=-1) + 1
+    return range(start, breaks[breaks >= start].min(initial=rows - queries) + queries)
+
+
 def _pattern_of_rows(mask: Mask, regular: range, queries: int, keys: int) -> MaskPattern | None:
     rows, columns = mask.shape[-2:]
     corner = (rows - 1) // queries * keys  # how far the last row lies to the right of its place in period 0
@@ -88,34 +102,48 @@ def _pattern_of_rows(mask: Mask, regular: range, queries: int, keys: int) -> Mas
     if not used.size:
         return None
     gap = int(np.diff(used).max(initial=1))
-    room = int(used[0]), taps.shape[-1] - 1 - int(used[-1])
+    # How much further the last regular row could read to the left, and the first to the right.
+    leftmost, rightmost = corner - regular[-1] // queries * keys, corner - regular[0] // queries * keys + columns - 1
+    room = int(used[0]) - leftmost, rightmost - int(used[-1])
     sparse = gap > max(1, columns // 4)
     if sparse and min(room) == 0 and len(regular) == rows:  # taps alone in a corner: a band that wraps around
         return None
     endless = (not sparse and room[0] < gap, not sparse and room[1] < gap)
-    pattern = MaskPattern(taps[..., used[0] : used[-1] + 1], room[0] - corner, queries, keys, endless, (0, 0), False)
+    pattern = MaskPattern(
+        taps[..., used[0] : used[-1] + 1], int(used[0]) - corner, queries, keys, endless, (0, 0), False
+    )
     return pattern if len(regular) == rows else _with_margins(pattern, mask, regular)
 
 
 def _with_margins(pattern: MaskPattern, mask: Mask, regular: range) -> MaskPattern | None:
-    """None if a row near an end reads more than those in the middle: that is no mere border."""
+    """None if a row near an end reads wider than those in the middle, but for wrapping: that is no mere border."""
     rows, columns = mask.shape[-2:]
-    if (mask.sum(-1).max(-1) > pattern.taps.sum(-1).max(-1)).any():
-        return None
     head = tail = 0
     wraps = False
     for row, cells in enumerate(pattern.columns(rows)):
+        own, taps = mask[..., row, :], pattern.taps[..., row % pattern.queries, :]
         inside = (cells >= 0) & (cells < columns)
-        expected = np.zeros_like(mask[..., row, :])
-        expected[..., cells[inside]] = pattern.taps[..., row % pattern.queries, inside]
-        if np.array_equal(expected, mask[..., row, :]):
+        if np.array_equal(own, _row_of(taps[..., inside], cells[inside], columns)):
             continue
-        added = mask[..., row, :] & ~expected
-        if row < regular.start:
-            head, wraps = row + 1, wraps or bool(added[..., columns // 2 :].any())
+        if len(cells) <= columns // 2 and np.array_equal(own, _row_of(taps, cells % columns, columns)):
+            wraps = True
         else:
-            tail, wraps = max(tail, rows - row), wraps or bool(added[..., : columns // 2].any())
+            read = np.flatnonzero(own.reshape(-1, columns).any(0))
+            if read.size and np.ptp(np.r_[read, cells[inside]]) >= len(cells):
+                return None
+        if row < regular.start:
+            head = row + 1
+        else:
+            tail = max(tail, rows - row)
+    if (pattern.endless[0] and tail) or (pattern.endless[1] and head):  # just the rows that would show it to be endless
+        return None
     return pattern._replace(margins=(head, tail), wraps=wraps)
+
+
+def _row_of(taps: Mask, cells: Cells, columns: int) -> Mask:
+    row = np.zeros((*taps.shape[:-1], columns), bool)
+    row[..., cells] = taps
+    return row
 
 
 class ListPattern(NamedTuple):

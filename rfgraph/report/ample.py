@@ -63,6 +63,8 @@ def _ample_shape(fields: Fields, multiples: list[int]) -> Shape:
         reaches = [reach for state in fields.separate.states.values() if (reach := state.trails[axis].reach)]
         # Growing by a multiple of every stride leaves each rounding, and so each SAME padding, as it was.
         wanted = 4 * max(reach.width for reach in reaches) + 4 * multiple
+        if axis in fields.separate.guessed and shape[axis] % multiple == 0:
+            multiple = shape[axis]  # a window that covers its map hides its stride, and the length is a multiple of it
         lengths.append(shape[axis] + multiple * max(2, ceil((wanted - shape[axis]) / multiple)))
     return fields.root.with_lengths(fields.axes, lengths)
 
