@@ -23,7 +23,11 @@ def _shuffle(shuffle: Callable[..., Results], node: Node) -> Results:
 entry("Transpose", REARRANGES, lambda node: ops.transpose(node[0], node.stated("perm") or range(node[0].rank)[::-1]))
 entry("Unsqueeze ms/ExpandDims", REARRANGES, lambda node: node[0].unsqueeze(node.ints(1, "axes")))
 entry("Expand", REPEATS, lambda node: node[0].broadcast(common_shape([node[0].shape, tuple(node.ints(1))])))
-entry("ms/QLinearConcat", "Joins.", lambda node: ops.concatenate(node.site.operands[2::3], node.attr("axis")))
+entry(
+    "ms/QLinearConcat",
+    "Joins.",
+    lambda node: ops.concatenate(node.given(*range(2, len(node.inputs), 3)), node.attr("axis")),
+)
 entry("DepthToSpace", "Pixel shuffle.", partial(_shuffle, ops.depth_to_space))
 entry("SpaceToDepth", "Pixel unshuffle.", partial(_shuffle, ops.space_to_depth))
 entry(
