@@ -249,3 +249,11 @@ def test_paths_through_a_sum_over_unfolded_taps(taps, kernel, moved):
     net.op("ReduceSum", product, [1] if moved else [3, 5], keepdims=0, name="y")
     row = rfgraph.analyze(net.model())["y"]
     assert (row.rf, row.path_max, row.path_min) == ((5, 5), (5, 5), (3, 3))
+
+
+def test_stored_values_that_do_not_fit_their_shape():
+    net = Net([1, 1, 8])
+    net.op("Add", net.conv("x", 3, pad=1), net.weight(8))
+    net.stored[-1].raw_data = bytes(12)
+    with pytest.raises(rfgraph.RFGraphError, match="do not fit its shape"):
+        rfgraph.analyze(net.model()).tiling()

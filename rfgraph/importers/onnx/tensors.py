@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -77,12 +78,10 @@ class Store:
         except (OSError, DecodeError):
             place = f"the side file '{entries['location']}'" if "location" in entries else "the model file"
             raise UnavailableError(f"the values of '{name}' from {place}, which cannot be read") from None
-        if raw:
-            return np.frombuffer(raw, dtype)[:head].reshape(shape)
-        if dtype == np.float16:  # kept as bit patterns
-            return np.array(tensor.int32_data[:head], "<u2").view(dtype).reshape(shape)
-        listed = tensor.float_data or tensor.int64_data or tensor.int32_data or tensor.double_data or tensor.uint64_data
-        return np.array(listed[:head], dtype).reshape(shape)
+        try:
+            return _elements(tensor, raw, dtype, head).reshape(shape)
+        except (ValueError, OverflowError):
+            raise RFGraphError(f"the stored values of '{name}' do not fit its shape and type") from None
 
     def _side_bytes(self, name: str, entries: dict[str, str], size: int) -> bytes:
         location = entries.get("location", "")
@@ -102,6 +101,15 @@ class Store:
         if len(data) < size:
             raise FileNotFoundError
         return data
+
+
+def _elements(tensor: Proto, raw: bytes, dtype: np.dtype[Any], head: int | None) -> Array:
+    if raw:
+        return np.frombuffer(raw, dtype)[:head]
+    if dtype == np.float16:  # kept as bit patterns
+        return np.array(tensor.int32_data[:head], "<u2").view(dtype)
+    listed = tensor.float_data or tensor.int64_data or tensor.int32_data or tensor.double_data or tensor.uint64_data
+    return np.array(listed[:head], dtype)
 
 
 def _shape(tensor: Proto) -> tuple[int, ...]:
