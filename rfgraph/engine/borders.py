@@ -46,15 +46,19 @@ def _carried(reaches: Reaches, steps: tuple[Step, ...]) -> Reaches:
 def _with_laps(reaches: Reaches, layer: Layer, link: Link) -> Reaches:
     for step in link.steps:
         reaches = _carried(reaches, (step,))
-        if isinstance(step, AxisMap) and step.wraps:
+        if isinstance(step, AxisMap) and step.wraps and _lies_along(reaches, step.axis):
             outputs = np.arange(step.size, dtype=np.int64)
             real = step.real_taps(outputs)
             laps = np.where(real == NO_CELL, 0, np.rint((real - step.taps(outputs)) / step.length))
             reaches = _lapped(reaches, step.axis, np.array([-laps.min(0), laps.max(0)]))
-    if layer.concat and layer.concat.laps:
+    if layer.concat and layer.concat.laps and _lies_along(reaches, layer.concat.axis):
         lap, size = layer.concat.laps[link.piece], layer.concat.sizes[link.piece]
         reaches = _lapped(reaches, layer.concat.axis, np.tile([[-lap], [lap]], size))
     return reaches
+
+
+def _lies_along(reaches: Reaches, dim: int) -> bool:
+    return any(dim in reach.dims for reach in reaches.values())
 
 
 def _lapped(reaches: Reaches, dim: int, laps: Table) -> Reaches:
