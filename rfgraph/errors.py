@@ -16,6 +16,10 @@ class LimitError(RFGraphError):
     """The input is past one of the limits in `rfgraph.limits`."""
 
 
+class LeftOutError(RFGraphError):
+    """The model is needed again, but the graph came from a pickle that could not hold it."""
+
+
 class MisfitError(RFGraphError):
     """A layer cannot take tensors of these shapes; another input size might suit it."""
 

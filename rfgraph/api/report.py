@@ -21,6 +21,7 @@ from rfgraph.report.analysis import analyse
 from rfgraph.report.core import Analysis
 from rfgraph.report.document import document
 from rfgraph.report.explain import Explanation, explain
+from rfgraph.report.export import plain_graph
 from rfgraph.report.findings import Finding, findings
 from rfgraph.report.regions import Affected, Index, Region, affected, region
 
@@ -46,7 +47,7 @@ def analyze(
 ) -> Report:
     """The receptive field of every layer.
 
-    model: a path, an `onnx.ModelProto`, or a graph from `load` or `from_layers`.
+    model: a path, an `onnx.ModelProto`, or a networkx graph as docs/graph.md describes.
     input_shape: a whole shape, or a dict of them by input name. `size` sets only the spatial axes.
     source: measure from this layer, which becomes the only input. `target`: stop at this layer.
     phase: which layers of a Caffe net to use, "test" or "train".
@@ -113,8 +114,12 @@ class Report(Analysis):
         """What `--format json` prints."""
         return document(self)
 
+    def to_networkx(self, input: str | None = None) -> Graph:
+        """The layers and their figures as plain attributes, which write as GraphML and as node-link JSON."""
+        return plain_graph(self, input)
+
     def render(self, format: str = "table", **options: Any) -> str:
-        """As table, json, csv, markdown, html, svg or dot. The options are those of `render.options.Options`."""
+        """As table, json, csv, markdown, html, svg, dot or graphml. `render.options.Options` has the options."""
         return render(self, format, Options(**options))
 
     def save(self, path: str | PathLike[str], format: str | None = None, **options: Any) -> None:

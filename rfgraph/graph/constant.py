@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rfgraph import limits
+from rfgraph.errors import MALFORMED, RFGraphError
 from rfgraph.graph.repeating import Array as Array
 from rfgraph.graph.repeating import Repeating, require_room
 from rfgraph.graph.repeating import UnavailableError as UnavailableError
 
-_HEAD = 64
+HEAD = 64
 _CONDENSED_SHARE = 16
 _TINY = 64
 _SMALL = 1 << 14  # up to this many elements, a constant is computed faster with all its copies
@@ -57,6 +59,16 @@ class Constant:
         # An exporter may have written out a mask for each layer. They count for little once their copies are gone.
         self.budget.spent -= max(0, self.size - max(self._result.held, self.size // _CONDENSED_SHARE))
         return self._result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The way to compute it cannot be pickled, so its values are. Layers hold masks and biases, not kernels."""
+        spent = self.budget.spent
+        try:
+            return _restored, (type(self), self.size, self.repeating())
+        except (UnavailableError, RFGraphError, *MALFORMED) as error:
+            return _restored, (type(self), self.size, UnavailableError(*error.args))
+        finally:
+            self.budget.spent = spent  # the analysis may still need its share
 
     def _settled(self) -> Array | Repeating:
         waiting = [self]  # chains can be too long for recursion
@@ -118,4 +130,16 @@ class Stored(Constant):
 
     def head(self) -> Array:
         """Enough to tell weights from a mask, without reading them."""
-        return np.asarray(self._compute(min(self.size, _HEAD)))
+        return np.asarray(self._compute(min(self.size, HEAD)))
+
+
+def _restored(kind: type[Constant], size: int, result: Repeating | UnavailableError) -> Constant:
+    constant = kind(partial(_first_cells, result), size, Budget())
+    constant._result = result
+    return constant
+
+
+def _first_cells(result: Repeating | UnavailableError, count: int) -> Array:
+    if isinstance(result, UnavailableError):
+        raise UnavailableError(*result.args)
+    return np.asarray(result.whole().flat[:count])

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from weakref import WeakKeyDictionary
+
+import networkx as nx
 
 from rfgraph.errors import MisfitError
 from rfgraph.graph.steps import Resample, Shape, Status, Step, Window
@@ -12,11 +15,11 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
     from pathlib import Path
 
-    import networkx as nx
-
     from rfgraph.graph.value import Value
 
     Graph = nx.DiGraph[str]
+
+CallId = tuple[str, int]  # a layer's name in the model, and how many layers before it have that name
 
 
 class Geometry(NamedTuple):
@@ -65,6 +68,11 @@ class Layer:
     rounding: str = "down"  # how a window finds its output's length: down, up, or same if it pads to suit
     module: str = ""  # the dotted path of the module that computes it; in a second call of `block`, "block#2.conv"
     label: str = ""  # what to show in place of a name that an exporter made up
+    call: CallId = ("", 0)  # the model's layer that made this node, and perhaps others
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """Edits are made to a node's attributes, never to this, so copies of a graph share it."""
+        return self
 
     @property
     def steps(self) -> list[Step]:
@@ -93,6 +101,8 @@ class Facts:
     warnings: list[str] = field(default_factory=list)
     misfits: list[tuple[str, MisfitError]] = field(default_factory=list)  # layers that do not fit this size
     walked: int = 0  # layers that the importer went through, constant ones too
+    built: dict[str, Layer] = field(default_factory=dict, repr=False)  # against which a user's edits show
+    source: Any = field(default=None, repr=False)  # the importer's recipe and the shapes given, to apply them to
     files: Callable[[], Sequence[str | Path]] = list  # the model's own and those that it names; never overwritten
     assumed: set[str] = field(default_factory=set)  # inputs whose size rfgraph chose
     any_rank: set[str] = field(default_factory=set)  # inputs that may have any number of spatial axes
@@ -103,6 +113,10 @@ class Facts:
     rebuild: Callable[[Mapping[str, Shape | None]], Graph] | None = None  # with these tensors given other shapes
     unsized: Callable[[], Graph] | None = None  # as if no shape had been given; None if none was
     at_declared_size: Callable[[], Graph] | None = None  # set if a size that the file fixes was overridden
+    unfollowed: str | None = None  # why an edit leaves the graph broken at this size
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
 def facts_of(graph: Graph) -> Facts:
@@ -110,8 +124,43 @@ def facts_of(graph: Graph) -> Facts:
     return facts
 
 
+def attributes_of(layer: Layer) -> dict[str, Any]:
+    attributes = {
+        "layer": layer, "name": layer.name, "op": layer.op, "kind": layer.kind,
+        "tensor": layer.tensor, "shape": layer.shape,
+    }  # fmt: skip
+    return attributes if layer.geometry is None else attributes | layer.geometry._asdict()
+
+
+def assembled(facts: Facts) -> Graph:
+    """A frozen graph of the layers that were built. An edge holds the links by which one reads another."""
+    graph: Graph = nx.DiGraph(facts=facts)
+    graph.add_nodes_from((key, attributes_of(layer)) for key, layer in facts.built.items())
+    edges: dict[tuple[str, str], tuple[Link, ...]] = {}
+    for key, layer in facts.built.items():
+        for link in layer.links:
+            edges[link.source, key] = (*edges.get((link.source, key), ()), link)
+    graph.add_edges_from((source, key, {"links": links}) for (source, key), links in edges.items())
+    frozen: Graph = nx.freeze(graph)
+    return frozen
+
+
+_WALKED: WeakKeyDictionary[Graph, dict[str, Layer]] = WeakKeyDictionary()
+
+
 def layers_of(graph: Graph) -> dict[str, Layer]:
-    return dict(graph.nodes(data="layer"))  # type: ignore[arg-type]
+    """What the engine walks: the nodes of an assembled graph, in order, each with the links of the edges into it."""
+    if graph not in _WALKED:
+        layers = _WALKED[graph] = {}
+        for key, edges in graph.pred.items():
+            links = [link for edge in edges.values() for link in edge["links"]]
+            layers[key] = _with_links(graph.nodes[key]["layer"], links)
+    return dict(_WALKED[graph])
+
+
+def _with_links(layer: Layer, links: list[Link]) -> Layer:
+    in_order = tuple(sorted(links, key=lambda link: link.piece) if len(links) > 1 else links)
+    return layer if in_order == layer.links else replace(layer, links=in_order)
 
 
 def upstream(layers: Mapping[str, Layer], keys: list[str]) -> dict[str, Layer]:

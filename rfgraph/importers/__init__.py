@@ -7,23 +7,24 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import networkx as nx
 import numpy as np
 
-from rfgraph.errors import RFGraphError, TooSmallError, argument, no_such
+from rfgraph.errors import MisfitError, RFGraphError, TooSmallError, argument, no_such
 from rfgraph.graph.layers import facts_of, layers_of
 from rfgraph.graph.shapes import InputShapes, ShapeLike, as_shape, is_one_number
 from rfgraph.graph.steps import Shape
 from rfgraph.graph.text import dims
 from rfgraph.importers import sizing
+from rfgraph.importers.edited import EditedModel
 from rfgraph.importers.files import Piped, files_of, read_model, rereadable, title_of
 from rfgraph.importers.formats import Opened, Request, read_object
-from rfgraph.importers.layer_list import LayerList, LayerSpecs
-from rfgraph.importers.model import Model, Suggested
+from rfgraph.importers.layer_list import LayerSpecs, chain
+from rfgraph.importers.model import LeftOut, Model, Suggested
 from rfgraph.ops.assume import Assumption, parse_assumption
 from rfgraph.ops.builder import Builder
+from rfgraph.ops.editing import EditingBuilder
 from rfgraph.ops.own_rules import Rules, RulesLike, load_rules
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ def from_layers(layers: LayerSpecs, size: ShapeLike = (224, 224)) -> Graph:
 
 
 def layer_recipe(layers: LayerSpecs, size: Shape) -> Recipe:
-    return Recipe(LayerList(layers, size), "layers", {})
+    return Recipe(chain(layers, size), "layers", {})
 
 
 def open_recipe(
@@ -136,14 +137,14 @@ class Recipe:
         free |= {key: None for key, shape in given.items() if shape is None}
         graph = sizing.build_fitting(self._build_at, fixed, free, self.model)
         facts = facts_of(graph)
-        facts.files = self.files
+        facts.files = self._listed_files
         facts.assumed = {key for key, declared in free.items() if sizing.is_free(declared)}
         facts.resizable = {name for name, declared in self.model.inputs.items() if sizing.is_free(declared)}
         facts.any_rank = {name for name, declared in self.model.inputs.items() if isinstance(declared, Suggested)}
         for name in facts.any_rank & free.keys():
             if len(layers_of(graph)[name].shape or ()) > len(free[name] or ()):  # it got an axis of a guessed length
                 facts.assumed.add(name)
-        facts.rebuild = lambda shapes: self.build({**given, **shapes})
+        facts.source, facts.rebuild = (self, given), partial(self._rebuild, given)
         facts.resizable |= given.keys() - self.model.inputs.keys()
         for name, declared in self.model.inputs.items():
             by_dim = dict(enumerate(declared or ()))
@@ -152,11 +153,35 @@ class Recipe:
         own = {name: sizing.as_declared(shape, self.model.inputs.get(name)) for name, shape in fixed.items()}
         facts.at_declared_size = partial(self.build, {**given, **own}) if own != fixed else None
         facts.unsized = partial(self.build, {}) if given else None
-        frozen: Graph = nx.freeze(graph)
-        return frozen
+        return self.model.presented(graph) if isinstance(self.model, EditedModel) else graph
+
+    def __getstate__(self) -> dict[str, Any]:
+        import pickle
+
+        state: dict[str, Any] = vars(self) | {"files": partial(list, self.files())}
+        if not getattr(self.model, "is_portable", False):
+            return state | {"model": LeftOut(self.model.inputs, "its model"), "rules": Rules()}
+        try:
+            pickle.dumps(self.rules)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            return state | {"model": LeftOut(self.model.inputs, "your rules"), "rules": Rules()}
+        return state
+
+    def _listed_files(self) -> Sequence[str | Path]:
+        return self.files()
+
+    def _rebuild(self, given: Mapping[str, Shape | None], shapes: Mapping[str, Shape | None]) -> Graph:
+        """`shapes` goes by the labels of the graph that was built."""
+        keys = self.model.keys_of(shapes) if isinstance(self.model, EditedModel) else shapes
+        return self.build({**given, **dict(zip(keys, shapes.values()))})
+
+    def _builder(self, shapes: Mapping[str, Shape]) -> Builder:
+        if isinstance(self.model, EditedModel):
+            return EditingBuilder(self.title, shapes, self.assumptions, self.rules, edits=self.model.edits)
+        return Builder(self.title, shapes, self.assumptions, self.rules)
 
     def _build_at(self, shapes: Mapping[str, Shape]) -> Graph:
-        builder = Builder(self.title, shapes, self.assumptions, self.rules)
+        builder = self._builder(shapes)
         try:
             for name, shape in shapes.items():
                 sizing.check_shape(name, shape)
@@ -179,3 +204,5 @@ def refuse_too_small(graph: Graph) -> None:
                 f"{facts.title}: the input ({shapes}) is too small for layer '{name}': {error}; "
                 f"pass a larger {argument('size')}"
             )
+    if facts.unfollowed is not None:
+        raise MisfitError(f"{facts.title}: {facts.unfollowed}")

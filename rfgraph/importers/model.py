@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from rfgraph.errors import LeftOutError
 from rfgraph.graph.value import Value
 from rfgraph.ops.builder import Builder
 
@@ -23,7 +24,10 @@ class FirstOfSeveral(Suggested):
 
 
 class Model(Protocol):
-    """A parsed file, which can be turned into a graph at any input size."""
+    """A parsed file, which can be turned into a graph at any input size.
+
+    One that pickles, and without its weights, says so with `is_portable = True`. Any other is left out of a pickle.
+    """
 
     inputs: dict[str, Declared]
     fixes_size: bool  # it runs only at the lengths that it declares; otherwise they are a default
@@ -31,3 +35,18 @@ class Model(Protocol):
 
     def build(self, builder: Builder) -> Sequence[Value]:
         """Add every layer, and return the outputs."""
+
+
+class LeftOut:
+    """Stands in a pickle for a model that could not go into it."""
+
+    fixes_size = takes_tokens = False
+    is_portable = True
+
+    def __init__(self, inputs: dict[str, Declared], what: str) -> None:
+        self.inputs, self._what = inputs, what
+
+    def build(self, builder: Builder) -> Sequence[Value]:
+        raise LeftOutError(
+            f"this was unpickled without {self._what}, which other sizes, edits and verdicts need; load the model again"
+        )

@@ -12,7 +12,7 @@ from rfgraph.graph.outputs import Output, Result
 from rfgraph.graph.steps import Shape, Transposed, Window
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
-from rfgraph.ops import resizing, windows
+from rfgraph.ops import resizing, window_edits, windows
 
 Assumption = str | Sequence[int]  # a text such as "global" or "upsample:2"; or kernel, stride, pad and perhaps dilation
 
@@ -39,11 +39,6 @@ def window_numbers(spec: Assumption, what: str) -> tuple[int, int, int, int]:
     if pad < 0:
         raise RFGraphError(f"{what} has a pad of {pad}, but it must be at least 0")
     return kernel, stride, pad, dilation
-
-
-def square_geometry(numbers: Sequence[int], rank: int) -> Geometry:
-    kernel, stride, pad, dilation = numbers
-    return Geometry((kernel,) * rank, (stride,) * rank, ((pad, pad),) * rank, (dilation,) * rank)
 
 
 class Assumed(NamedTuple):
@@ -103,7 +98,8 @@ def _along_space(assumed: Assumed, x: Value) -> Output:
         for axis in axes:
             x = x.pad(axis, -before, -after)
         return Output(x.shape, [x])
-    geometry = square_geometry(assumed.numbers, len(axes))
+    size, stride, pad, dilation = assumed.numbers
+    geometry = window_edits.edited(windows.Kernel(size, stride, pad, dilation)).over(x.shape[2:])
     if assumed.kind == "transpose":
         return windows.scatter(x, geometry, windows.transposed_lengths(x.shape[2:], geometry))
     return windows.slide(x, geometry, "Conv")

@@ -8,12 +8,10 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import TYPE_CHECKING, Any
 
-import networkx as nx
-
 from rfgraph import limits
 from rfgraph.errors import MALFORMED, MisfitError, RFGraphError, argument, no_such
 from rfgraph.graph.constant import Budget, UnavailableError
-from rfgraph.graph.layers import Facts, Layer, Link
+from rfgraph.graph.layers import CallId, Facts, Layer, Link, assembled
 from rfgraph.graph.outputs import Formula, Output, Result, Role
 from rfgraph.graph.own_ends import with_own_ends
 from rfgraph.graph.steps import Shape, Status
@@ -26,6 +24,11 @@ from rfgraph.ops.registry import Results as Results
 
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
+
+
+_UNNUMBERED = ("", -1)
+
+Swap = Callable[[Mapping[Value, Value]], None]  # makes a rule read other operands
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -43,6 +46,7 @@ class Site:
     declared: Callable[[str], Shape | None] | None = None  # the shape that the file gives an output
     module: str = ""  # as in `Layer`
     label: str = ""  # as in `Layer`
+    call: CallId = _UNNUMBERED  # as in `Layer`; the builder sets it
 
 
 @dataclass(eq=False, repr=False)
@@ -58,6 +62,8 @@ class Builder:
     replaced: set[str] = field(default_factory=set)  # layers given a shape, and all that read them
     hidden_state: dict[str, str] = field(default_factory=dict)  # as in `Facts`
     count: int = 0  # layers seen, constant ones too
+    current: CallId | None = None  # the layer whose rule is running
+    _calls: dict[str, int] = field(default_factory=dict)  # by name, how many layers have had it
     _formulas: dict[str, Formula] = field(default_factory=dict)  # by key
     _repeats: Counter[str] = field(default_factory=Counter)
     _unruled: dict[str, list[str]] = field(default_factory=dict)
@@ -69,16 +75,29 @@ class Builder:
         self.layers[name] = Layer(name, name, op, name, "Input", shape, len(self.layers))
         return Value(shape, name)
 
+    @property
+    def knows_channels(self) -> bool:
+        """An assumed operator may have changed the number of channels unseen."""
+        return not self.assumptions
+
+    def number(self, site: Site) -> None:
+        """Tell a layer from any others of its name, so that an edit finds it again at another size."""
+        if site.call is _UNNUMBERED:
+            site.call = site.name, self._calls.get(site.name, 0)
+            self._calls[site.name] = site.call[1] + 1
+
     def own_rule(self, site: Site) -> Rule[Any] | None:
         """The user's rule for this operator. One that names no domain is for any."""
         if not self.rules.entries:
             return None
         return self.rules.find(site.op, site.domain) or self.rules.find(site.op) or self.rules.find(site.family)
 
-    def layer(self, site: Site, rule: Callable[[], Results] | None) -> list[Value]:
-        """Add a layer, and return its outputs."""
+    def layer(self, site: Site, rule: Callable[[], Results] | None, swap: Swap | None = None) -> list[Value]:
+        """Add a layer, and return its outputs. Without `swap`, a user cannot rewire it."""
         self.count += 1
         limits.require(self.count, limits.NODES, "the number of layers")
+        self.number(site)
+        outer, self.current = self.current, site.call
         try:
             for operand in site.operands:
                 operand.consulted = False
@@ -102,6 +121,8 @@ class Builder:
             raise error if placed else type(error)(f"layer '{site.name}' ({site.op}): {error}") from None
         except MALFORMED as error:
             raise RFGraphError(f"layer '{site.name}' ({site.op}) has malformed inputs or attributes: {error}") from None
+        finally:
+            self.current = outer
 
     def _results(self, site: Site, rule: Callable[[], Results] | None) -> Results:
         doubts = [operand.doubt for operand in site.operands if operand.doubt is not None]
@@ -140,8 +161,11 @@ class Builder:
             shapes = [shape for tensor in site.tensors if (shape := site.declared(tensor)) is not None]
             if len(shapes) == len(site.tensors):
                 return [Value(shape) for shape in shapes]
-        self._unruled.setdefault(site.op, []).append(site.name)
+        self._note_unruled(site)
         return self._unsized(site, Status.UNKNOWN)
+
+    def _note_unruled(self, site: Site) -> None:
+        self._unruled.setdefault(site.op, []).append(site.name)
 
     def _unsized(self, site: Site, status: Status) -> Results:
         operands = [item for operand in site.operands for item in operand.items or [operand]]
@@ -178,7 +202,7 @@ class Builder:
         self.layers[key] = Layer(
             key, site.name, site.op, tensor, kind, shape, len(self.layers),
             links, concat, result.geometry, result.status, constants, _settings(site, constants), result.unproved,
-            rounding=result.rounding, module=site.module, label=site.label,
+            rounding=result.rounding, module=site.module, label=site.label, call=self.current or site.call,
         )  # fmt: skip
         if result.formula is not None:
             self._formulas[key] = result.formula
@@ -204,20 +228,18 @@ class Builder:
         for name, error in self.misfits[:3]:
             self.warnings.append(f"layer '{name}' does not fit this input: {error}. It and later layers are left out")
         self.layers |= apply_masks(self.layers, self._formulas)
-        graph: Graph = nx.DiGraph()
-        graph.add_nodes_from((key, _attributes(layer)) for key, layer in self.layers.items())
-        graph.add_edges_from((link.source, key) for key, layer in self.layers.items() for link in layer.links)
         keys = [item.key for output in outputs for item in output.items or [output] if item.key is not None]
-        graph.graph["facts"] = Facts(
+        facts = Facts(
             self.title,
             [key for key, layer in self.layers.items() if layer.kind == "Input"],
             list(dict.fromkeys(keys + self._stranded)),
             self.warnings,
             self.misfits,
             self.count,
+            built=self.layers,
             hidden_state=self.hidden_state,
         )
-        return graph
+        return assembled(facts)
 
 
 def _made_of(site: Site) -> Made:
@@ -243,11 +265,3 @@ def _check_shape(shape: Shape) -> None:
         limits.require(len(shape), limits.RANK, "a tensor's number of dimensions")
         limits.require(prod(shape), limits.ELEMENTS, f"the size of a {dims(shape)} tensor")
         raise MisfitError(f"its output would have the shape {dims(shape)}")
-
-
-def _attributes(layer: Layer) -> dict[str, object]:
-    attributes: dict[str, object] = {
-        "layer": layer, "name": layer.name, "op": layer.op, "kind": layer.kind,
-        "tensor": layer.tensor, "shape": layer.shape,
-    }  # fmt: skip
-    return attributes if layer.geometry is None else attributes | layer.geometry._asdict()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -86,8 +86,7 @@ class Call:
 
     @property
     def knows_channels(self) -> bool:
-        """An assumed operator may have changed the number of channels unseen."""
-        return not self.builder.assumptions
+        return self.builder.knows_channels
 
     def require_channels(self, x: Value, axis: int, wanted: int) -> None:
         if x.shape[x.dim(axis)] != wanted and self.knows_channels:
@@ -121,14 +120,19 @@ class Call:
         """Really compute an output of a `foldable` operator, if the importer has a way to."""
         raise UnavailableError(f"the result of '{self.site.name}' ({self.site.op}), which cannot be computed")
 
+    def swap(self, swapped: Mapping[Value, Value]) -> None:
+        """Read other tensors, as the user's graph says. A subclass that keeps operands elsewhere swaps those too."""
+        self.inputs = [None if value is None else swapped.get(value, value) for value in self.inputs]
+        self.site.operands = [swapped.get(value, value) for value in self.site.operands]
+
     def run(self, rule: Rule[Self] | None) -> list[Value]:
         """Add the layer to the graph, and return its outputs. A user's rule goes before the importer's."""
         own = self.builder.own_rule(self.site)
         rule = own or rule
         if rule is None:
-            return self.builder.layer(self.site, None)
+            return self.builder.layer(self.site, None, self.swap)
         self.site.tolerant = rule.tolerant
-        return self.builder.layer(self.site, partial(self._results, rule, own is not None))
+        return self.builder.layer(self.site, partial(self._results, rule, own is not None), self.swap)
 
     def _results(self, rule: Rule[Self], is_users: bool) -> Sequence[Result]:
         first_new = len(self.builder.layers)

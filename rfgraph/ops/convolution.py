@@ -13,7 +13,7 @@ from rfgraph.graph.outputs import Output
 from rfgraph.graph.steps import NO_CELL, Fold, Status, Take, Window
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
-from rfgraph.ops import windows
+from rfgraph.ops import window_edits, windows
 from rfgraph.ops.kernel_masks import KernelMask
 from rfgraph.ops.windows import Kernel, Padding, spatial_axes
 
@@ -45,6 +45,7 @@ def pool(x: Value, kernel: Kernel, channel_axis: int = 1) -> Output:
 
 def _slide(x: Value, kernel: Kernel, kind: str, channel_axis: int, mask: KernelMask | None = None) -> Output:
     axes = kernel.axes(x, channel_axis)
+    x, kernel, mask = _with_edits(x, kernel, axes, mask)
     geometry = kernel.over(x.shape[axes.start : axes.stop])
     x, geometry = _masked(x, geometry, axes, mask)
     if not isinstance(kernel.padding, Padding):
@@ -58,6 +59,16 @@ def _masked(x: Value, geometry: Geometry, axes: range, mask: KernelMask | None) 
     if mask is None:
         return x, geometry
     return x if mask.exact else x.doubted(axes, Status.BOUND), mask.narrow(geometry)
+
+
+def _with_edits(
+    x: Value, kernel: Kernel, axes: range, mask: KernelMask | None
+) -> tuple[Value, Kernel, KernelMask | None]:
+    """The user saw the window as its mask narrows it, so that is the one that an edit changes."""
+    if mask is not None and window_edits.is_edited():
+        x, geometry = _masked(x, kernel.over(x.shape[axes.start : axes.stop]), axes, mask)
+        kernel, mask = Kernel(*geometry, kernel.rounding), None
+    return x, window_edits.edited(kernel), mask
 
 
 def global_pool(x: Value, channel_axis: int = 1) -> Output:
@@ -95,6 +106,9 @@ def convolve_transposed(
 ) -> Output:
     """`extra` cells are added at the end of each axis. With a `Padding` rule, the pads are those that give `sizes`."""
     axes = kernel.axes(x, channel_axis)
+    if window_edits.is_edited():
+        sizes = ()  # they were stated for the window as it was
+    x, kernel, mask = _with_edits(x, kernel, axes, mask)
     lengths = x.shape[axes.start : axes.stop]
     geometry = kernel._replace(padding=0).over(lengths)
     unpadded = windows.transposed_lengths(lengths, geometry)

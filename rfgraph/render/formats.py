@@ -57,6 +57,12 @@ def _dot(report: Analysis, options: Options) -> str:
     return graph(report, options)
 
 
+def _graphml(report: Analysis, options: Options) -> str:
+    from rfgraph.render.graphml import graphml
+
+    return graphml(report)
+
+
 class Format(NamedTuple):
     render: Callable[[Analysis, Options], str]
     extensions: tuple[str, ...]
@@ -70,6 +76,7 @@ FORMATS = {
     "html": Format(_html, (".html", ".htm")),
     "svg": Format(_svg, (".svg",)),
     "dot": Format(_dot, (".dot", ".gv")),
+    "graphml": Format(_graphml, (".graphml",)),
 }
 
 

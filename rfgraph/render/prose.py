@@ -1,6 +1,7 @@
 """What the readable forms of all answers share."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
 from rfgraph.graph.text import printable
@@ -18,14 +19,17 @@ def describes(kind: type[SomeAnswer]) -> Callable[[Describer[SomeAnswer]], Descr
     """Register the lines that an answer of this kind prints as. Indented lines are a table, and are not wrapped."""
 
     def register(describer: Describer[SomeAnswer]) -> Describer[SomeAnswer]:
-        def text(answer: SomeAnswer, rate: float | None = None, width: int | None = None) -> str:
-            lines = map(printable, describer(answer, rate))
-            return "\n".join(line if line.startswith("  ") else wrapped(line, width) for line in lines)
-
-        describe.register(kind, text)
+        describe.register(kind, partial(_text, describer))
         return describer
 
     return register
+
+
+def _text(
+    describer: Describer[SomeAnswer], answer: SomeAnswer, rate: float | None = None, width: int | None = None
+) -> str:
+    lines = map(printable, describer(answer, rate))
+    return "\n".join(line if line.startswith("  ") else wrapped(line, width) for line in lines)
 
 
 def indented(columns: dict[str, list[str]], left: Sequence[str] = ("",)) -> list[str]:

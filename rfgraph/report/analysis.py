@@ -15,6 +15,7 @@ from rfgraph.graph.shapes import InputShapes, ShapeLike, as_shape, for_each_axis
 from rfgraph.graph.steps import Shape
 from rfgraph.graph.text import dims
 from rfgraph.importers import named_shapes, open_recipe, refuse_too_small
+from rfgraph.importers.graphs import followed
 from rfgraph.ops.assume import Assumption
 from rfgraph.ops.own_rules import RulesLike
 from rfgraph.report.ample import at_ample_size
@@ -144,15 +145,14 @@ def _graph(
     rules: RulesLike | None,
     signature: str | None,
 ) -> Graph:
-    if not isinstance(model, nx.DiGraph):
+    if not isinstance(model, nx.Graph):
         recipe = open_recipe(model, phase, assume, rules, shapes, signature)
         return recipe.build(named_shapes(shapes, recipe.model.inputs))
-    if "facts" not in model.graph:
-        raise RFGraphError("the graph must come from rfgraph.load or rfgraph.from_layers")
     if assume or rules or signature or phase != "test":
         raise RFGraphError("for a graph, give phase, assume, rules and signature to rfgraph.load")
-    layers = layers_of(model)
-    return rebuilt(model, named_shapes(shapes, {key: layers[key].shape for key in facts_of(model).inputs}))
+    graph = followed(model)
+    layers = layers_of(graph)
+    return rebuilt(graph, named_shapes(shapes, {key: layers[key].shape for key in facts_of(graph).inputs}))
 
 
 def _from_source(graph: Graph, source: str, input_shape: InputShapes | None) -> tuple[Graph, str]:

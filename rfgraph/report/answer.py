@@ -15,6 +15,15 @@ class Answer:
     def __str__(self) -> str:
         return describe(self)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The pickle names what prints the answer, so that another process imports that too."""
+        describer = describe.dispatch(type(self))
+        return _blank, (type(self), None if describer is describe.dispatch(Answer) else describer), self.__getstate__()
+
+
+def _blank(kind: type[Answer], describer: object) -> Answer:
+    return object.__new__(kind)
+
 
 @singledispatch
 def describe(answer: Answer, rate: float | None = None, width: int | None = None) -> str:

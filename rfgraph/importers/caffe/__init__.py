@@ -20,6 +20,7 @@ __all__ = ["RULES", "CaffeModel"]
 
 class CaffeModel:
     fixes_size = takes_tokens = False
+    is_portable = True
 
     def __init__(self, text: str, phase: str) -> None:
         try:

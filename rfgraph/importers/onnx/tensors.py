@@ -25,6 +25,8 @@ DTYPES = {
     }.items()
 }  # fmt: skip
 
+HEAD_ONLY = "rfgraph:head-only"  # key of an external_data entry: a pickle kept only the first elements
+
 ReadRange = Callable[[int, int], bytes]
 
 
@@ -39,6 +41,11 @@ class Store:
 
     def __init__(self, path: Path | None = None, read_own: ReadRange | None = None) -> None:
         self._path, self._read_own = path and path.absolute(), read_own
+        self._read: set[tuple[str | bytes, tuple[int, ...]]] = set()
+
+    def was_read(self, tensor: Proto) -> bool:
+        """In full; or another of its name and shape was."""
+        return (tensor.name, tuple(tensor.dims)) in self._read
 
     def value(self, tensor: Proto, budget: Budget) -> Value:
         shape = _shape(tensor)
@@ -62,6 +69,10 @@ class Store:
         if dtype is None:
             raise UnavailableError(f"the values of '{name}', whose element type is not a plain number")
         entries = {entry.key: as_text(entry.value) for entry in tensor.external_data}
+        if HEAD_ONLY in entries and (head is None or not tensor.raw_data):
+            raise UnavailableError(f"the values of '{name}', which a pickle does not keep; load the model again")
+        if head is None:
+            self._read.add((tensor.name, shape))
         size = prod(shape) * dtype.itemsize
         try:
             if IN_PLACE in entries and self._read_own is not None:

@@ -15,6 +15,7 @@ from rfgraph.importers.model import Declared
 from rfgraph.importers.onnx import ops  # noqa: F401  (registers the rules)
 from rfgraph.importers.onnx.node import RULES, Node
 from rfgraph.importers.onnx.order import in_order, names_read
+from rfgraph.importers.onnx.portable import without_weights
 from rfgraph.importers.onnx.schema import Proto, as_text, pb
 from rfgraph.importers.onnx.tensors import Store
 from rfgraph.ops.builder import Builder, Site
@@ -24,7 +25,7 @@ _WITH_SUBGRAPHS = frozenset(("If", "Loop", "Scan", "SequenceMap"))
 
 
 class OnnxModel:
-    fixes_size = True
+    fixes_size = is_portable = True
 
     def __init__(self, proto: Proto, store: Store) -> None:
         graph = proto.graph
@@ -41,6 +42,12 @@ class OnnxModel:
             raise RFGraphError("the model has no inputs")
         first = next(info for info in graph.input if info.name not in stored)
         self.takes_tokens = first.type.tensor_type.elem_type in (pb.TensorProto.INT32, pb.TensorProto.INT64)
+
+    def __getstate__(self) -> bytes:
+        return without_weights(self.proto, self.store)
+
+    def __setstate__(self, data: bytes) -> None:
+        OnnxModel.__init__(self, pb.ModelProto.FromString(data), Store())
 
     @cached_property
     def declared(self) -> dict[str, Declared]:

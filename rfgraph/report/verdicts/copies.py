@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rfgraph.engine.course import Course, Placing
 from rfgraph.engine.fields import Fields
-from rfgraph.errors import RFGraphError
+from rfgraph.errors import LeftOutError, RFGraphError
 from rfgraph.graph.layers import Facts, Layer, facts_of, layers_of, rebuilt, upstream
 from rfgraph.report.signals import Tie, Track, Wiring
 
@@ -120,6 +120,8 @@ class Copies:
         if tuple(lengths) not in self._known:
             try:
                 self._known[tuple(lengths)] = self._made(lengths)
+            except LeftOutError:
+                raise
             except RFGraphError:
                 self._known[tuple(lengths)] = None
         return self._known[tuple(lengths)]
