@@ -1,7 +1,7 @@
 """Short forms of exporters' long layer names, and finding a layer by any form."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from rfgraph.errors import RFGraphError, no_such
@@ -27,16 +27,31 @@ class Names:
     @cached_property
     def _modules(self) -> dict[str, Layer]:
         """Each module's output, which is the last layer that it or a module inside it computes."""
-        outputs = {}
+        outputs: dict[str, Layer] = {}
         for layer in self._layers.values():
             path = layer.module
             while path:
-                outputs[path] = layer
+                if path not in outputs or outputs[path].name != layer.name:  # of several outputs the first counts
+                    outputs[path] = layer
                 path = path.rpartition(".")[0]
         return outputs
 
     @cached_property
     def short(self) -> dict[str, str]:
+        """By key, the name to show: the first of a layer's offers that stands for no other layer."""
+        owners = {name: layer.key for name, layer in self._exact.items()} | {
+            name: key for key, name in self._paths.items()
+        }
+        chosen = {}
+        # Where fused layers offer the same name, it goes to the window and not to the reshape beside it.
+        for layer in sorted(self._layers.values(), key=lambda layer: layer.geometry is None):
+            path = self._paths[layer.key]
+            offers = (name for name in map(printable, _offers(layer, path)) if not name.startswith("-"))
+            chosen[layer.key] = next((name for name in offers if owners.setdefault(name, layer.key) == layer.key), path)
+        return {key: chosen[key] for key in self._layers}
+
+    @cached_property
+    def _paths(self) -> dict[str, str]:
         """By key: "layer1.0/conv1" for "/layer1/layer1.0/conv1/Conv", wherever that is no other layer's name."""
         chosen: dict[str, str] = {}
         waiting = self._layers
@@ -72,19 +87,46 @@ class Names:
             raise RFGraphError(f"a layer is given by its name, not by {name!r}")
         if name in self._exact:
             return self._exact[name]
-        start, gap, end = name.partition(GAP)
-        matches = [key for key, short in self.short.items() if short == name] or [
-            key
-            for key, short in self.short.items()
-            if gap and short.startswith(start) and short.endswith(end) and len(short) >= len(start + end)
-        ]
+        for names in (self._paths, self.short):
+            if matches := [key for key, each in names.items() if each == name]:
+                return self._layers[matches[0]]
+        # A path from the table may also be a module's; with a slash at its end it is always the module's.
+        if (module := name.removesuffix("/")) in self._modules:
+            return self._modules[module]
+        matches = _matching(name, self.short) or _matching(name, self._paths)
         if len(matches) > 1:
             raise RFGraphError(f"'{name}' could be {len(matches)} layers, such as {self.short[matches[0]]}")
-        if not matches and name in self._modules:
-            return self._modules[name]
         if not matches:
-            raise no_such("layer", name, self._layers if name.startswith("/") else self.short.values())
+            raise no_such(
+                "layer", name, self._layers if name.startswith("/") else [*self.short.values(), *self._modules]
+            )
         return self._layers[matches[0]]
+
+
+def _matching(name: str, names: Mapping[str, str]) -> list[str]:
+    """The keys of the names that this one stands for: with its middle left out, or with dots for slashes."""
+    start, gap, end = name.partition(GAP)
+    if not gap:
+        return [key for key, each in names.items() if each.replace("/", ".") == name]
+    return [
+        key
+        for key, each in names.items()
+        if each.startswith(start) and each.endswith(end) and len(each) >= len(start + end)
+    ]
+
+
+def _offers(layer: Layer, path: str) -> Iterator[str]:
+    """Names that say more than the path, or say it more briefly."""
+    if layer.label:
+        yield layer.label if not layer.label.isdigit() else f"{layer.label}/{layer.op}"
+    if path.isdigit() and path != layer.key:  # it would be taken for a row's number
+        yield f"{path}/{layer.op}"
+    if ";" in path:  # TensorFlow's converters join the names of all the operators that they fuse
+        first = layer.key.split(";")[0].strip("/")
+        if first and not first.isdigit():
+            yield first
+        yield f"{first}/{layer.op}".lstrip("/")
+        yield f"{first}/{layer.op}#{layer.order}".lstrip("/")
 
 
 def _shortened(layer: Layer, keeps_op: bool) -> str:

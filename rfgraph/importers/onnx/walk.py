@@ -13,6 +13,7 @@ from rfgraph.graph.steps import Shape
 from rfgraph.graph.value import Value
 from rfgraph.importers.model import Declared
 from rfgraph.importers.onnx import ops  # noqa: F401  (registers the rules)
+from rfgraph.importers.onnx.modules import Place, places
 from rfgraph.importers.onnx.node import RULES, Node
 from rfgraph.importers.onnx.order import in_order, names_read
 from rfgraph.importers.onnx.portable import without_weights
@@ -55,6 +56,10 @@ class OnnxModel:
             as_text(info.name): _declared(info) for info in (*self.proto.graph.value_info, *self.proto.graph.output)
         }
 
+    @cached_property
+    def places(self) -> dict[str, Place]:
+        return places(self.proto.graph)
+
     def build(self, builder: Builder) -> Sequence[Value]:
         scope = Scope(
             self, self.store, builder, {name: builder.input(name) for name in self.inputs}, _opsets(self.proto)
@@ -74,6 +79,7 @@ class Scope:
     prefix: str = ""  # keeps apart the layers of a body that is used more than once
     arguments: dict[str, Proto] = field(default_factory=dict)  # the attributes of the calling node
     callers: tuple[object, ...] = ()
+    place: Place = field(default_factory=Place)  # of the outermost node that is being run
 
     def run(self, graph: Proto) -> list[Value]:
         store, budget = self.store, self.builder.budget
@@ -136,6 +142,10 @@ class Scope:
         tensors = [self.prefix + output if output else "" for output in outputs] if self.prefix else outputs
         operands = [value for value in inputs if value is not None]
         site = Site(name, op, tensors, operands, domain=domain, declared=self._declared_shape)
+        if not self.callers and outputs:
+            self.place = self.model.places.get(outputs[0], Place())
+            site.label = self.place.label
+        site.module = self.place.module
         node, rule = Node(proto, site, inputs, self), RULES.find(op, domain)
         function = self.model.functions.get((domain, op, proto.overload)) if self.model.functions else None
         if function is not None:
@@ -159,6 +169,7 @@ class Scope:
             f"{node.site.name}/",
             {attribute.name: attribute for attribute in function.attribute_proto} | node.attributes,
             (*self.callers, function),
+            self.place,
         )
         body._run_nodes(function.node)
         return body._outputs(function.output, "its function")

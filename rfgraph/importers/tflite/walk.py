@@ -120,6 +120,8 @@ class Scope:
             return stated.shape if is_sure and not stated.free_dims else None
 
         site = Site(name, operator.name, tensors, operands, domain=domain, declared=declared)
+        if tensors and tensors[0] != name:
+            site.label = tensors[0]
         results = Op(operator, site, inputs, self).run(RULES.find(operator.name, domain))
         values.update(zip(operator.outputs, results))
 
