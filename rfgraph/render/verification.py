@@ -20,10 +20,11 @@ def _verification(result: Verification, rate: float | None) -> Lines:
         yield "The analysis agrees with the measurement."
     yield from result.notes
 
-    yield (
-        f"Node by node: every unit's region in {result.regions:,} of {plural(result.tensors, 'tensor')}, "
-        f"and rf in {result.fields:,} of them."
-    )
+    if result.tensors:
+        yield (
+            f"Node by node: every unit's region in {result.regions:,} of {plural(result.tensors, 'tensor')}, "
+            f"and rf in {result.fields:,} of them."
+        )
     for reason, names in result.unmeasured.items():
         more = f" and {len(names) - 1} more" if len(names) > 1 else ""
         yield f"Not measured: {names[0]}{more}: {reason}."

@@ -1,14 +1,13 @@
-"""`verify`: measure real dependence on ONNX Runtime, and compare the analysis with it."""
+"""`verify`: measure real dependence by running the model, and compare the analysis with it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from rfgraph.errors import RFGraphError
 from rfgraph.graph.shapes import InputShapes, ShapeLike
 from rfgraph.importers import open_recipe
+from rfgraph.runtime.verify.benches import bench_for
 from rfgraph.runtime.verify.result import Verification as Verification
 
 if TYPE_CHECKING:
@@ -30,14 +29,9 @@ def verify(
     progress: bool = False,
 ) -> Verification:
     """Needs the `verify` extra, and no weights. The arguments are those of `analyze`; `progress` shows a bar."""
-    if not all(map(find_spec, ("onnxruntime", "tqdm"))):
-        raise RFGraphError("verify needs two more packages: pip install onnxruntime tqdm")
-    from rfgraph.importers.onnx.walk import OnnxModel
+    recipe = open_recipe(model, "test", None, rules, None if source else input_shape, signature=signature)
+    bench = bench_for(recipe.model, recipe.title)
     from rfgraph.runtime.verify.stages import Stages
     from rfgraph.runtime.verify.subject import Subject
 
-    recipe = open_recipe(model, "test", None, rules, signature=signature)
-    if not isinstance(recipe.model, OnnxModel):
-        raise RFGraphError(f"{recipe.title}: verify runs ONNX models, and this is a Caffe net")
-    subject = Subject(recipe, input_shape, source, target, size, axes, time_axis)
-    return Stages(recipe.model, subject, progress).run()
+    return Stages(bench, Subject(recipe, input_shape, source, target, size, axes, time_axis), progress).run()

@@ -1,41 +1,38 @@
-"""Runs both stages on an ONNX model, and puts together what they found."""
+"""Runs the stages that a model's format allows, and puts together what they found."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
 from rfgraph.errors import argument
-from rfgraph.importers.onnx.walk import OnnxModel
-from rfgraph.runtime.onnx.runner import OnnxRunner
-from rfgraph.runtime.onnx.session import opsets_of, require_known_opset
-from rfgraph.runtime.onnx.weights import USUAL_GAIN
-from rfgraph.runtime.runner import RunError
+from rfgraph.graph.layers import facts_of
+from rfgraph.runtime.runner import RunError, Runner
+from rfgraph.runtime.verify.benches import Bench
 from rfgraph.runtime.verify.claims import Claims, ModelClaims, model_claims
-from rfgraph.runtime.verify.nodes.compare import Comparison
-from rfgraph.runtime.verify.nodes.measure import Measurement
 from rfgraph.runtime.verify.result import Verification
 from rfgraph.runtime.verify.subject import Subject
 from rfgraph.runtime.verify.whole import check_whole
 from rfgraph.runtime.verify.whole.findings import Findings
 
+if TYPE_CHECKING:
+    from rfgraph.runtime.verify.nodes.compare import Comparison
+    from rfgraph.runtime.verify.nodes.measure import Measurement
+
 
 class Stages:
-    def __init__(self, model: OnnxModel, subject: Subject, progress: bool) -> None:
-        self._model, self._subject, self._report, self._progress = model, subject, subject.report, progress
+    def __init__(self, bench: Bench, subject: Subject, progress: bool) -> None:
+        self._bench, self._subject, self._report, self._progress = bench, subject, subject.report, progress
         self._notes = subject.size_notes()
         self._weights: str | None = None
 
     def run(self) -> Verification:
-        try:
-            require_known_opset(opsets_of(self._model.proto))
-        except RunError as error:
-            raise RunError(f"{self._report.title}: {error}") from None
-        measurement = Measurement(self._model.proto, self._model.store)
-        comparisons = self._node_by_node(measurement)
-        findings = self._whole(measurement.departures)
+        measurement = self._bench.measurement()
+        comparisons = self._node_by_node(measurement) if measurement else []
+        findings = self._whole(measurement.departures if measurement else [])
 
         unmeasured: dict[str, list[str]] = {}
         for each in comparisons:
@@ -71,8 +68,9 @@ class Stages:
         return tqdm(total=total, desc=title, unit=unit, leave=False, disable=None if self._progress else True)
 
     def _node_by_node(self, measurement: Measurement) -> list[Comparison]:
-        sources = [each for each in self._report.inputs if each.axes]
-        tensors = sum(len(node.output) for node in self._model.proto.graph.node)
+        from rfgraph.runtime.verify.nodes.compare import Comparison  # which needs ONNX Runtime
+
+        sources, tensors = self._report.spatial_inputs, self._bench.tensors
         with self._bar("measuring", " tensors", tensors * sum(1 + len(each.axes) for each in sources)) as bar:
             comparisons = [
                 Comparison(Claims(self._report, each), measurement, partial(self._subject.claims_at, each), bar.update)
@@ -90,7 +88,7 @@ class Stages:
             if not any(field.is_known for output in claims.outputs.values() for field in output.fields.values()):
                 advice = f"choose a part of the model with {argument('source')} or {argument('target')}"
                 raise RunError(f"no output has a field to test; {advice}")
-            runner = self._runner()
+            runner = self._bench.runner(self._start, list(claims.outputs))
             findings = self._checked(runner)
         except RunError as error:
             self._notes.append(f"The whole model was not run, so no verdict was tested: {error}.")
@@ -101,21 +99,28 @@ class Stages:
     def _confirmed_on_other_weights(self) -> set[tuple[str, str]]:
         """Weights can hide the input: a softmax does not change if its scores are all alike, or far apart."""
         try:
-            return self._checked(self._runner(gain=1, fill_uniform=True)).confirmed
+            runner = self._bench.runner_on_other_weights(self._start, list(self._claims.outputs))
+            return self._checked(runner).confirmed if runner else set()
         except RunError:
             return set()
 
     @cached_property
     def _claims(self) -> ModelClaims:
         is_all = self._subject.source is None and self._subject.target is None and not self._report.misfits
-        own_outputs = [info.name for info in self._model.proto.graph.output] if is_all else []
-        return model_claims(self._report, self._subject.plan, own_outputs)
+        claims = model_claims(self._report, self._subject.plan, self._bench.outputs if is_all else [])
+        return replace(claims, outputs={name: each for name, each in claims.outputs.items() if name not in self._kept})
 
-    def _runner(self, gain: float = USUAL_GAIN, fill_uniform: bool = False) -> OnnxRunner:
-        start = Claims(self._report, self._report.input()).tensor if self._subject.source else None
-        return OnnxRunner(self._model, start, list(self._claims.outputs), gain=gain, fill_uniform=fill_uniform)
+    @cached_property
+    def _kept(self) -> set[str]:
+        """The outputs that stand for the model's own variables, which a run does not show."""
+        keys = facts_of(self._report.graph).hidden_state.values()
+        return {self._report.nodes[key].tensor for key in keys if key in self._report.nodes}
 
-    def _checked(self, runner: OnnxRunner) -> Findings:
+    @property
+    def _start(self) -> str | None:
+        return Claims(self._report, self._report.input()).tensor if self._subject.source else None
+
+    def _checked(self, runner: Runner) -> Findings:
         with self._bar("running the whole model", " runs") as bar:
             return check_whole(runner, self._claims, self._subject.axes is not None, bar.update)
 
@@ -123,20 +128,31 @@ class Stages:
         """The stages that confirmed each output, and the reason for each that none did."""
         outputs: dict[str, list[str]] = {}
         unconfirmed = dict.fromkeys(self._report.misfits, "it does not fit this input, so the layers after it are lost")
+        sources = [Claims(self._report, each) for each in self._report.spatial_inputs]
+        by_nodes = {each.claims.tensor: each for each in comparisons}
         for key in self._report.output_keys:
             name = self._report.nodes[key].tensor
-            readers = [each for each in comparisons if key in each.claims.rows]
-            if not readers:  # it has no field
+            readers = [each for each in sources if key in each.rows]
+            if not readers or name in self._kept:  # it has no field, or no run shows it
                 continue
-            by_nodes = {each for each in readers if each.claims.rows[key] in each.regions}
-            by_whole = {each for each in readers if (name, each.claims.tensor) in whole.confirmed}
-            outputs[name] = [stage for stage, done in (("nodes", by_nodes), ("whole", by_whole)) if done]
-            for each in readers:
-                if each not in by_nodes | by_whole:
-                    outputs[name] = []
-                    if key in each.unmeasured and name not in whole.refuted:
-                        second = whole.obstacles.get(name, "running the whole model did not show its whole field")
-                        unconfirmed[name] = f"{each.unmeasured[key]}, and {second}"
+            stages = []
+            for reader in readers:
+                nodes = by_nodes.get(reader.tensor)
+                done = {
+                    "nodes": nodes and reader.rows[key] in nodes.regions,
+                    "whole": (name, reader.tensor) in whole.confirmed,
+                }
+                stages.append([stage for stage in done if done[stage]])
+                if stages[-1] or name in whole.refuted:
+                    continue
+                second = whole.obstacles.get(name, "running the whole model did not show its whole field")
+                if nodes is None:
+                    unconfirmed[name] = second
+                elif key in nodes.unmeasured:
+                    unconfirmed[name] = f"{nodes.unmeasured[key]}, and {second}"
+            outputs[name] = [
+                stage for stage in ("nodes", "whole") if all(stages) and any(stage in each for each in stages)
+            ]
         if not outputs and not unconfirmed:
             unconfirmed = dict.fromkeys(self._report.outputs or ["any output"], "no input with axes reaches it")
         return outputs, unconfirmed
