@@ -9,7 +9,8 @@ from onnx import TensorProto, numpy_helper
 
 import rfgraph
 from rfgraph.runtime.runner import Port
-from rfgraph.runtime.verify import claims, stages, subject
+from rfgraph.runtime.verify import claims, subject
+from rfgraph.runtime.verify.nodes.measure import Measurement
 from rfgraph.runtime.verify.whole import check_whole
 
 
@@ -29,7 +30,7 @@ def falsify(monkeypatch):
 
 @pytest.fixture
 def whole_only(monkeypatch):
-    monkeypatch.setattr(stages.Measurement, "run", lambda *arguments: iter(()))
+    monkeypatch.setattr(Measurement, "run", lambda *arguments: iter(()))
 
 
 def line(between=None, pad=1, declared="time", weights="random"):

@@ -121,7 +121,7 @@ def _offers(layer: Layer, path: str) -> Iterator[str]:
         yield layer.label if not layer.label.isdigit() else f"{layer.label}/{layer.op}"
     if path.isdigit() and path != layer.key:  # it would be taken for a row's number
         yield f"{path}/{layer.op}"
-    if ";" in path:  # TensorFlow's converters join the names of all the operators that they fuse
+    if ";" in path and " " not in path:  # TensorFlow's converters join the names of all the operators that they fuse
         first = layer.key.split(";")[0].strip("/")
         if first and not first.isdigit():
             yield first
