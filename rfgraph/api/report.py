@@ -23,6 +23,8 @@ from rfgraph.report.document import document
 from rfgraph.report.explain import Explanation, explain
 from rfgraph.report.export import plain_graph
 from rfgraph.report.findings import Finding, findings
+from rfgraph.report.heads import Head, heads
+from rfgraph.report.plan import Tiling
 from rfgraph.report.regions import Affected, Index, Region, affected, region
 
 if TYPE_CHECKING:
@@ -109,6 +111,11 @@ class Report(Analysis):
     @cached_property
     def findings(self) -> list[Finding]:
         return findings(self)
+
+    @property
+    def heads(self) -> list[Head]:
+        """A detector's heads, from the finest to the coarsest; empty for other models."""
+        return list(heads(self))
 
     def to_dict(self) -> dict[str, Any]:
         """What `--format json` prints."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import wraps
 from operator import index
-from typing import TYPE_CHECKING, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
 from rfgraph.engine.fields import Fields
 from rfgraph.engine.reach import Reaches
@@ -18,6 +19,8 @@ from rfgraph.report.signals import Wiring, wiring
 
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
+
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +75,7 @@ class Analysis:
             if each.assumed and each.axes
         ]
         self.warnings += self.size_warnings
+        self.answers: dict[object, Any] = {}  # kept by `once`
         self._real: dict[tuple[str, str], Reaches] = {}
 
     def __getitem__(self, layer: str | SupportsIndex) -> Row:
@@ -138,3 +142,16 @@ class Analysis:
         if (row.input, row.key) not in self._real:
             self._real = {(row.input, row.key): self.input(row.input).fields.real(self.nodes, row.key)}
         return self._real[row.input, row.key]
+
+
+def once(question: Callable[[Analysis], Found]) -> Callable[[Analysis], Found]:
+    """Work the answer out once for each report. Callers share it, so they must not change it."""
+
+    @wraps(question)
+    def ask(report: Analysis) -> Found:
+        if question not in report.answers:
+            report.answers[question] = question(report)
+        found: Found = report.answers[question]
+        return found
+
+    return ask

@@ -7,6 +7,7 @@ from rfgraph.graph.layers import facts_of
 from rfgraph.report.comparing.details import details
 from rfgraph.report.core import Analysis, Input
 from rfgraph.report.findings import findings
+from rfgraph.report.heads import heads
 from rfgraph.report.rates import time_place
 from rfgraph.report.tiling import tiling
 
@@ -19,6 +20,7 @@ def document(report: Analysis) -> dict[str, Any]:
         "schema": SCHEMA,
         "inputs": [_input(report, each) for each in report.inputs],
         "outputs": list(report.outputs),
+        "heads": [head.to_dict() for head in heads(report)],
         "layers": [row.to_dict() for row in report.layers],
         "details": details(report),
         "verdicts": _verdicts(report),

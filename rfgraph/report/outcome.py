@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rfgraph.graph.layers import Link, upstream
 from rfgraph.graph.moves import moved
 from rfgraph.graph.steps import Reduce
+from rfgraph.report.core import Analysis, once
 from rfgraph.report.regions import spatial_dims
 from rfgraph.report.rows import Row
-
-if TYPE_CHECKING:
-    from rfgraph.report.core import Analysis
 
 
 class Outcome(NamedTuple):
@@ -21,6 +19,7 @@ class Outcome(NamedTuple):
     end: Row | None  # the layer after `local` at which the field is lost
 
 
+@once
 def outcomes(report: Analysis) -> list[Outcome]:
     """For each output and each input that it reads. Carried state is no signal, at either end."""
     states = report.wiring(report.input()).states
@@ -47,7 +46,7 @@ def outcome_of(report: Analysis, output: Row) -> Outcome:
         return Outcome(output, None, None)
     # Squeeze-excite branches end all along the way; the widest field, and of those the latest, is the head's.
     local, end = max(reversed(ends), key=lambda pair: pair[0].longest_rf)
-    return Outcome(output, _last_telling(report, local), end)
+    return Outcome(output, last_telling(report, local), end)
 
 
 def has_positions(report: Analysis, output: Row) -> bool:
@@ -75,7 +74,7 @@ def _places_after(link: Link, dims: set[int]) -> set[int]:
     return dims
 
 
-def _last_telling(report: Analysis, row: Row) -> Row:
+def last_telling(report: Analysis, row: Row) -> Row:
     """Go back past activations and reshapes, to the window or merge that made the field."""
     rows, layer = report.rows[row.input], report.nodes[row.key]
     while not is_telling(report, row) and layer.links:

@@ -1,0 +1,167 @@
+"""A long table's rows as a tree of parts: modules where names have them, and stages where they have none."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from math import ceil
+
+from rfgraph.errors import RFGraphError
+from rfgraph.report.core import Analysis
+from rfgraph.report.rows import Row
+
+_MOST_CHILDREN = 24  # a part with more is divided into stages
+_MOST_LEVELS = 16  # of a name
+# Where a prefix ends: before a separator, and after the number in "res4b" or "Mixed_5c".
+_BOUNDARY = re.compile(r"(?<=[^/._:])(?=[/._:])|(?<=\d)(?=[a-z]\d*(?:_|/|$))")
+
+
+@dataclass(eq=False, repr=False)
+class Part:
+    """One row, or several that can be shown as one."""
+
+    row: Row  # the one whose figures stand for the part: what it hands on
+    rows: list[Row]
+    children: list[Part] = field(default_factory=list)  # none for a single row
+    module: str = ""  # its name, if it is a module; a stage goes by the name of `row`
+
+    def label(self, report: Analysis) -> str:
+        """A name that `report.row` takes, and that gives `row`."""
+        return self.module or report.names.short[self.row.key]
+
+
+def parts_of(report: Analysis, rows: Sequence[Row], most: int = _MOST_CHILDREN) -> list[Part]:
+    """The top of the tree, in at most `most` parts. The rows are of one input, in the order they are computed."""
+    tree = _Tree(report, rows)
+    return tree.gathered(tree.split(list(rows), 0), max(most, 2))
+
+
+def at_depth(parts: list[Part], depth: int) -> list[Part]:
+    """Depth 1 is these parts themselves, depth 2 their children."""
+    while depth > 1 and any(part.children for part in parts):
+        parts, depth = [child for part in parts for child in part.children or [part]], depth - 1
+    return parts
+
+
+def within(parts: list[Part], room: int) -> tuple[list[Part], int]:
+    """The deepest level with at most `room` rows, and its depth. If that is bare, some of its parts are opened."""
+    depth = 1
+    while any(part.children for part in parts) and len(deeper := at_depth(parts, 2)) <= room:
+        parts, depth = deeper, depth + 1
+    for part in sorted(parts, key=lambda part: -len(part.rows)):
+        if len(parts) < room // 2 and part.children and len(parts) + len(part.children) - 1 <= room:
+            at = parts.index(part)
+            parts = [*parts[:at], *part.children, *parts[at + 1 :]]
+    return parts, depth
+
+
+def opened(parts: list[Part], keys: Collection[str]) -> list[Part]:
+    """With each part opened as far as it takes to show these layers."""
+    shown = []
+    for part in parts:
+        is_wanted = part.children and any(row.key in keys for row in part.rows)
+        shown += opened(part.children, keys) if is_wanted else [part]
+    return shown
+
+
+class _Tree:
+    def __init__(self, report: Analysis, rows: Sequence[Row]) -> None:
+        self._report = report
+        self._prefixes = {row.key: _prefixes(report, row) for row in rows}
+        self._parents = _nearest(report, rows)
+        self._readers: dict[str, list[str]] = {row.key: [] for row in rows}
+        for key, parents in self._parents.items():
+            for parent in parents:
+                self._readers[parent].append(key)
+
+    def split(self, rows: list[Row], level: int) -> list[Part]:
+        """By the prefix of the names at this level. Each part stands where its last row does."""
+        groups: dict[str, list[Row]] = {}
+        for row in rows:
+            prefixes = self._prefixes[row.key]
+            groups.setdefault(prefixes[min(level, len(prefixes) - 1)], []).append(row)
+        parts: list[Part] = []
+        for prefix, group in groups.items():
+            is_deeper = any(len(self._prefixes[row.key]) > level + 1 for row in group)
+            inner = self.split(group, level + 1) if is_deeper and len(group) > 1 else [Part(row, [row]) for row in group]
+            if len(inner) > 1 and len(groups) > 1 and self._is_in_one_piece(group):
+                parts.append(self._part(self.gathered(inner, _MOST_CHILDREN), prefix))
+            else:
+                parts += inner
+        return sorted(parts, key=lambda part: self._order(part.rows[-1].key))
+
+    def _order(self, key: str) -> int:
+        return self._report.nodes[key].order
+
+    def _is_in_one_piece(self, group: list[Row]) -> bool:
+        """A module has finished before anything else reads it. The layers called Conv_1, Conv_2, ... have not."""
+        keys, end = {row.key for row in group}, self._order(group[-1].key)
+        if all(self._order(reader) > end for key in keys for reader in self._readers[key] if reader not in keys):
+            return True
+        # A backbone's early maps may be read before its last one is computed. It then has a single way in.
+        return len({parent for key in keys for parent in self._parents[key] if parent not in keys}) < 2 and all(
+            self._report.nodes[key].module for key in keys
+        )
+
+    def gathered(self, parts: list[Part], most: int) -> list[Part]:
+        """In at most `most` parts: runs at one stride, and failing that, runs of equal length."""
+        if len(parts) <= most:
+            return parts
+        runs = list(_stages(parts))
+        if not 1 < len(runs) < len(parts):
+            length = ceil(len(parts) / min(most, _MOST_CHILDREN // 2))
+            runs = [parts[start : start + length] for start in range(0, len(parts), length)]
+        elif len(runs) > most:  # the stride goes up and down, so stages tell little
+            length = ceil(len(runs) / most)
+            runs = [sum(runs[start : start + length], []) for start in range(0, len(runs), length)]
+        return [self._part(self.gathered(run, _MOST_CHILDREN)) if len(run) > 1 else run[0] for run in runs]
+
+    def _part(self, children: list[Part], prefix: str = "") -> Part:
+        rows = sorted((row for child in children for row in child.rows), key=lambda row: self._order(row.key))
+        keys = {row.key for row in rows}
+        own = self._module_output(prefix, rows)
+        if own is not None:
+            return Part(own, rows, children, prefix)
+        exits = [row for row in rows if not self._readers[row.key] or not keys.issuperset(self._readers[row.key])]
+        return Part(max(reversed(exits), key=lambda row: row.longest_rf), rows, children)
+
+    def _module_output(self, prefix: str, rows: list[Row]) -> Row | None:
+        if not prefix or not all(self._report.nodes[row.key].module for row in rows):
+            return None
+        try:
+            return self._report.row(prefix, rows[0].input)
+        except RFGraphError:  # it ends beyond the part that is reported on
+            return None
+
+
+def _stages(parts: list[Part]) -> Iterator[list[Part]]:
+    """Runs at one stride. A gate, which has none, stays in its run; what follows the last map is a run of its own."""
+    last = max((at for at, part in enumerate(parts) if part.row.stride), default=-1)
+    strides: list[object] = []
+    for at, part in enumerate(parts):
+        strides.append(None if at > last else part.row.stride or (strides[-1] if strides else None))
+    for _, run in groupby(zip(strides, parts), key=lambda pair: pair[0]):
+        yield [part for _, part in run]
+
+
+def _prefixes(report: Analysis, row: Row) -> list[str]:
+    """"res4", "res4b" and "res4b_branch2a" for the last of these; for a module, the paths of those around it."""
+    module = report.nodes[row.key].module
+    name = module or report.names.short[row.key]
+    boundaries = re.finditer(r"\.", name) if module else _BOUNDARY.finditer(name)
+    return [*(name[: each.start()] for each, _ in zip(boundaries, range(_MOST_LEVELS))), name]
+
+
+def _nearest(report: Analysis, rows: Sequence[Row]) -> dict[str, set[str]]:
+    """For each of the rows, those among them that it reads, directly or through layers that are not."""
+    shown = {row.key for row in rows}
+    parents: dict[str, set[str]] = {}
+    stands_for: dict[str, set[str]] = {}
+    for key, layer in report.nodes.items():
+        found = [stands_for[link.source] for link in layer.links]
+        stands_for[key] = found[0] if len(found) == 1 else set().union(*found)
+        if key in shown:
+            parents[key], stands_for[key] = stands_for[key], {key}
+    return parents
