@@ -38,7 +38,7 @@ def analyze(
     input_shape: InputShapes | None = None,
     source: str | None = None,
     *,
-    target: str | None = None,
+    target: str | Sequence[str] | None = None,
     size: ShapeLike | None = None,
     phase: str = "test",
     assume: Mapping[str, Assumption] | None = None,
@@ -51,7 +51,8 @@ def analyze(
 
     model: a path, an `onnx.ModelProto`, or a networkx graph as docs/graph.md describes.
     input_shape: a whole shape, or a dict of them by input name. `size` sets only the spatial axes.
-    source: measure from this layer, which becomes the only input. `target`: stop at this layer.
+    source: measure from this layer's output, which becomes the only input; with "before:" in front, from its input.
+    target: stop at this layer; or at several, given as a list or a pattern.
     phase: which layers of a Caffe net to use, "test" or "train".
     assume: by operator or layer name, "pointwise", "global" or (kernel, stride, pad), in place of a rule.
     rules: rules of your own for operators, as docs/rules.md describes.
@@ -110,7 +111,7 @@ class Report(Analysis):
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return findings(self)
+        return list(findings(self))
 
     @property
     def heads(self) -> list[Head]:

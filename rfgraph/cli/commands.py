@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rfgraph.cli import handlers
 from rfgraph.cli.job import Job
-from rfgraph.cli.options import ANALYSIS, AXES, INPUT, RESULT, RULES, SHAPE, SIGNATURE, Option, option
+from rfgraph.cli.options import ANALYSIS, AXES, FOLDING, INPUT, RESULT, RULES, SHAPE, SIGNATURE, Option, option
 from rfgraph.render.formats import FORMATS
 
 
@@ -25,6 +25,7 @@ REPORT = Command(
     description="Tell which part of the input each layer's units see: their receptive field.",
     options=(
         *ANALYSIS,
+        *FOLDING,
         option("--all", "show every tensor, not only the layers that matter", RESULT),
         option("--image", "a picture to show under the field in the HTML page", RESULT, metavar="PICTURE"),
     ),

@@ -105,6 +105,8 @@ class Job:
             image=self.arguments.image,
             colour=on_screen and console.wants_colour(),
             spell=with_options,
+            depth=self.arguments.depth,
+            unfold=self.arguments.unfold or (),
         )
 
     def deliver(self, text: str) -> None:

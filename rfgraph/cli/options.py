@@ -32,6 +32,12 @@ def _rate(text: str) -> float:
     return float(match[1]) * (1000 if match[2] else 1)
 
 
+def _depth(text: str) -> int | str:
+    if not re.fullmatch(r"[1-9]\d{0,5}|all", text):
+        raise argparse.ArgumentTypeError(f"'{text.strip()}' should be a whole number from 1, or all")
+    return text if text == "all" else int(text)
+
+
 def _dimension(text: str) -> int:
     if not re.fullmatch(r"-?\d{1,3}", text.strip()):
         raise argparse.ArgumentTypeError(f"'{text.strip()}' should be the number of a dimension, counted from 0")
@@ -45,8 +51,15 @@ def _dimensions(text: str) -> list[int]:
 SHAPE = (
     option("--size", "the input's spatial size, such as 480x640; one number for all axes", MODEL, metavar="HxW"),
     option("--input-shape", "a whole shape, such as 1x3x224x224", MODEL, metavar="[NAME=]SHAPE", action="append"),
-    option("--from", "measure from this layer instead of the input", MODEL, metavar="LAYER", dest="source"),
-    option("--to", "stop at this layer", MODEL, metavar="LAYER", dest="target"),
+    option("--from", "measure from its output; before:LAYER for its input", MODEL, metavar="LAYER", dest="source"),
+    option(
+        "--to",
+        "stop here; also a,b or a pattern",
+        MODEL,
+        metavar="LAYER",
+        dest="target",
+        action="append",
+    ),
 )
 AXES = (
     option(
@@ -84,6 +97,10 @@ READING = (
 RATES = (
     option("--rate", "the input's samples or frames a second, to give times", RESULT, metavar="RATE", type=_rate),
     option("--output-rate", "in its place the output's, such as a vocoder's 22050", RESULT, metavar="RATE", type=_rate),
+)
+FOLDING = (
+    option("--depth", "fold the table to this depth of modules; all for every row", RESULT, metavar="N", type=_depth),
+    option("--unfold", "show every row of a folded part, module or pattern", RESULT, metavar="PART", action="append"),
 )
 RULES = option("--rules", "your own rules: a Python file or a module", MODEL, metavar="FILE", action="append")
 ANALYSIS = (*SHAPE, *AXES, *READING, RULES, *RATES)

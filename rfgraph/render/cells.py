@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from rfgraph.graph.layers import facts_of
 from rfgraph.graph.steps import Transposed
 from rfgraph.graph.text import dims, duration, joined, number, per_axis, printable
-from rfgraph.report.outcome import Outcome, is_telling, outcomes
+from rfgraph.report.folding import Part
+from rfgraph.report.maps import map_size
+from rfgraph.report.outcome import is_telling
 from rfgraph.report.rates import Clock, clock_of, rate_meaning
-from rfgraph.report.regions import spatial_dims
 from rfgraph.report.rows import Lengths, Row
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def time_text(lengths: Sequence[float | None] | None, clock: Clock | None) -> st
     return duration(length, clock.rate)
 
 
-def _with_time(text: str, lengths: Sequence[float | None] | None, clock: Clock | None) -> str:
+def with_time(text: str, lengths: Sequence[float | None] | None, clock: Clock | None) -> str:
     time = time_text(lengths, clock)
     return f"{text} ({time})" if time else text
 
@@ -110,7 +111,7 @@ def size_text(report: Analysis, row: Row) -> str:
     """The lengths along the spatial axes; with none left, all but the batch's."""
     if row.shape is None:
         return "?"
-    return dims([row.shape[dim] for dim in spatial_dims(report, row)] or row.shape[1:] or row.shape)
+    return dims(map_size(report, row) or row.shape[1:] or row.shape)
 
 
 def columns(report: Analysis, rows: list[Row], everything: bool, rate: float | None) -> dict[str, list[str]]:
@@ -130,8 +131,19 @@ def columns(report: Analysis, rows: list[Row], everything: bool, rate: float | N
     return {title: cells for title, cells in found.items() if any(cells) or title == "layer"}
 
 
+def folded_columns(report: Analysis, parts: list[Part], everything: bool, rate: float | None) -> dict[str, list[str]]:
+    """A folded part has its own name, and in place of an operator and a kernel, how many rows it stands for."""
+    found = columns(report, [part.row for part in parts], everything, rate)
+    for at, part in enumerate(parts):
+        if part.children:
+            found["layer"][at], found["op"][at] = printable(part.label(report)), f"({len(part.rows)} layers)"
+            if "kernel" in found:
+                found["kernel"][at] = ""
+    return {title: cells for title, cells in found.items() if any(cells) or title == "layer"}
+
+
 def sized_field(row: Row, clock: Clock | None) -> str:
-    return _with_time(f"{'at most ' if row.status == 'bound' else ''}{_every_length(row.rf)}", row.rf, clock)
+    return with_time(f"{'at most ' if row.status == 'bound' else ''}{_every_length(row.rf)}", row.rf, clock)
 
 
 def _state_line(report: Analysis, source: str, output: str) -> str:
@@ -140,34 +152,5 @@ def _state_line(report: Analysis, source: str, output: str) -> str:
     return f"{report.nodes[output].tensor}: state, fed back to {report.nodes[source].tensor}"
 
 
-def answer_lines(report: Analysis, rate: float | None) -> list[str]:
-    states = report.wiring(report.input()).states
-    lines = [_state_line(report, source, output) for source, output in states.items()]
-    several = sum(source.key not in states for source in shown_inputs(report, False)) > 1
-    for each in outcomes(report):
-        subject = f"{each.output.tensor} from {each.output.input}" if several else each.output.tensor
-        lines.append(f"{subject}: {answer(report, each, rate)}")
-    return list(map(printable, lines))
-
-
 def short_name(report: Analysis, name: str) -> str:
     return report.names.short[report.names.find(name).key]
-
-
-def answer(report: Analysis, outcome: Outcome, rate: float | None) -> str:
-    output, local, end = outcome
-    if local is None:
-        return field_text(output)
-    clock = clock_of(report, report.input(local.input), rate)
-    text = f"receptive field {sized_field(local, clock)}"
-    if local.stride:
-        text += _with_time(f", stride {stride_text(local.stride)}", local.stride, clock)
-    text += f", widest path {per_axis(local.path_max)}" if local.path_max != local.rf else ""
-    also = f"; also global via {short_name(report, local.global_via)}" if local.global_via else ""
-    if end is None:
-        return text + also
-    lost = (
-        f"{field_text(end)} from {report.names.short[end.key]}" if field_text(end) != "-" else "no dependence after it"
-    )
-    later = f", and {output.status} by the output" if output.status != end.status else ""
-    return f"last local {text}, at {report.names.short[local.key]}; {lost}{later}{also}"

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from rfgraph.graph.text import printable
 from rfgraph.render import cells
+from rfgraph.render.layout import layout
 from rfgraph.render.options import Options
-from rfgraph.report.findings import findings
+from rfgraph.render.wording import INDENT
 from rfgraph.report.rows import Row
 
 if TYPE_CHECKING:
@@ -38,22 +39,26 @@ def _csv_cell(value: Any) -> str:
 
 
 def markdown(report: Analysis, options: Options) -> str:
+    """A document has no screen to fit, so it is folded only on request."""
+    is_folded = options.depth is not None or options.unfold
+    found = layout(report, options if is_folded else options._replace(depth="all"))
     lines = []
-    for source in cells.shown_inputs(report, options.all):
-        columns = cells.columns(report, cells.shown_rows(report, source, options.all), options.all, options.rate)
+    for section in found.sections:
+        title = printable(section.report.title)
         lines += [
-            f"**{escaped(printable(report.title))}**: {escaped(cells.heading(report, source))}",
-            *map(escaped, cells.rate_lines(report, source, options.rate)),
+            f"**{escaped(title)}**{escaped(section.heading[0].removeprefix(title))}",
+            *map(escaped, section.heading[1:]),
             "",
-            *markdown_table(columns, cells.TEXT_COLUMNS),
+            *markdown_table(section.columns(options.all), cells.TEXT_COLUMNS),
             "",
         ]
-    for group in (
-        [printable(options.spell(finding.message)) for finding in findings(report)],
-        cells.answer_lines(report, options.rate),
-    ):
-        lines += [*(f"- {escaped(line)}" for line in group), ""] if group else []
+    for group in (found.findings, found.answers):
+        lines += [*map(_list_item, group), ""] if group else []
     return "\n".join(lines)
+
+
+def _list_item(line: str) -> str:
+    return f"{INDENT if line.startswith(INDENT) else ''}- {escaped(line.lstrip())}"
 
 
 def markdown_table(columns: Mapping[str, Sequence[str]], left: Collection[str]) -> list[str]:

@@ -23,6 +23,7 @@ from rfgraph.render import cells
 from rfgraph.render.options import Options
 from rfgraph.render.outline import Outline
 from rfgraph.render.svg import Chart
+from rfgraph.render.wording import answer_lines
 from rfgraph.report.findings import findings
 from rfgraph.report.outcome import outcomes
 from rfgraph.report.rates import clock_of
@@ -58,7 +59,7 @@ def page(report: Analysis, options: Options) -> str:
     folder = Path(__file__).with_name("page")
     parts = {
         "title": escape(printable(Path(report.title).name)),
-        "answers": "".join(f"<li>{escape(line)}</li>" for line in cells.answer_lines(report, options.rate)),
+        "answers": "".join(f"<li>{escape(options.spell(line))}</li>" for line in answer_lines(report, options.rate)),
         "notes": "".join(f'<li class="{kind}">{escape(printable(options.spell(text)))}</li>' for kind, text in notes),
         "style": (folder / "page.css").read_text("utf-8"),
         "script": "\n".join(

@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING
 
 from rfgraph.graph.text import printable
 from rfgraph.render import cells
-from rfgraph.report.findings import findings
+from rfgraph.render.layout import layout
+from rfgraph.render.options import Options
 
 if TYPE_CHECKING:
     from rfgraph.report.core import Analysis
 
 
 def notebook_table(report: Analysis) -> str:
-    parts = []
-    for source in cells.shown_inputs(report, False):
-        columns = cells.columns(report, cells.shown_rows(report, source, False), False, None)
+    parts, found = [], layout(report, Options())
+    for section in found.sections:
+        columns = section.columns()
         sides = ["left" if title in cells.TEXT_COLUMNS else "right" for title in columns]
         lines = [
             "<tr>"
@@ -24,12 +25,12 @@ def notebook_table(report: Analysis) -> str:
             + "</tr>"
             for tag, row in [("th", tuple(columns)), *(("td", row) for row in zip(*columns.values()))]
         ]
-        caption = escape(f"{printable(report.title)}: {cells.heading(report, source)}")
+        caption = escape(" ".join(section.heading))
         parts.append(
             f"<table><caption>{caption}</caption><thead>{lines[0]}</thead><tbody>{''.join(lines[1:])}</tbody></table>"
         )
-    notes = [*report.warnings, *(finding.message for finding in findings(report))]
+    notes = [*report.warnings, *found.hints, *found.findings]
     parts.append("<ul>" + "".join(f"<li>{escape(printable(note))}</li>" for note in notes) + "</ul>")
-    parts += [f"<p><strong>{escape(line)}</strong></p>" for line in cells.answer_lines(report, None)]
+    parts += [f"<p><strong>{escape(line)}</strong></p>" for line in found.answers]
     # The classes stop MathJax from taking a name with dollar signs for a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

@@ -1,6 +1,6 @@
 """How to show a report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import NamedTuple
 
@@ -12,3 +12,5 @@ class Options(NamedTuple):
     image: str | PathLike[str] | None = None  # to show under the field in the page
     colour: bool = False
     spell: Callable[[str], str] = str  # applied to messages; the command puts its options for Python's arguments
+    depth: int | str | None = None  # of the modules to show, or "all"; None folds a table only as far as it must
+    unfold: Sequence[str] = ()  # folded rows, modules or patterns to show in full

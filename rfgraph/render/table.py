@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rfgraph.graph.text import printable
 from rfgraph.render import cells
 from rfgraph.render.grid import GUTTER, grid, widths_of, wrapped
+from rfgraph.render.layout import SCREEN, Layout, Section, layout
 from rfgraph.render.options import Options
-from rfgraph.report.findings import findings
-from rfgraph.report.rows import Row
 
 if TYPE_CHECKING:
     from rfgraph.report.core import Analysis
@@ -20,30 +18,33 @@ _WIDEST_NAME = 120  # a longer one gets a line to itself, so that it does not pu
 
 
 def table(report: Analysis, options: Options) -> str:
+    found = layout(report, options)
+    bodies = [_layer_lines(section, options) for section in found.sections]
+    # A name that cannot be cut to fit takes a line of its own, and so the room of a row.
+    spilt = sum(len(body) - 1 - len(section.parts) for body, section in zip(bodies, found.sections))
+    if spilt and options.width is not None:
+        found = layout(report, options, SCREEN - spilt)
+        bodies = [_layer_lines(section, options) for section in found.sections]
+    return _text(found, bodies, options)
+
+
+def _text(found: Layout, bodies: list[list[str]], options: Options) -> str:
     def bold(text: str) -> str:
         return f"\x1b[1m{text}\x1b[0m" if options.colour else text
 
-    lines = []
-    for source in cells.shown_inputs(report, options.all):
-        rows = cells.shown_rows(report, source, options.all)
-        titles, *body = _layer_lines(report, rows, options)
-        lines += [
-            wrapped(f"{printable(report.title)}: {cells.heading(report, source)}", options.width),
-            *(wrapped(line, options.width) for line in cells.rate_lines(report, source, options.rate)),
-            "",
-            bold(titles),
-            *body,
-            "",
-        ]
-    if found := findings(report):
-        lines += [*(wrapped(f"- {printable(options.spell(finding.message))}", options.width) for finding in found), ""]
-    lines += [bold(wrapped(line, options.width)) for line in cells.answer_lines(report, options.rate)]
-    return "\n".join(lines).rstrip() + "\n"
+    paragraphs = []
+    for section, (titles, *body) in zip(found.sections, bodies):
+        paragraphs += [[wrapped(line, options.width) for line in section.heading], [bold(titles), *body]]
+    paragraphs.append([wrapped(line, options.width) for line in found.hints])
+    paragraphs.append([wrapped(f"- {line}", options.width) for line in found.findings])
+    paragraphs.append([bold(wrapped(line, options.width)) for line in found.answers])
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
 
 
-def _layer_lines(report: Analysis, rows: list[Row], options: Options) -> list[str]:
+def _layer_lines(section: Section, options: Options) -> list[str]:
     """Where the terminal is too narrow, the operators give way first, then the names; figures never do."""
-    columns = cells.columns(report, rows, options.all, options.rate)
+    report, parts = section.report, section.parts
+    columns = section.columns(options.all)
     widths = widths_of(columns)
 
     def room() -> int:
@@ -51,10 +52,9 @@ def _layer_lines(report: Analysis, rows: list[Row], options: Options) -> list[st
         return _WIDEST_NAME if options.width is None else options.width - others
 
     if options.width is not None and widths["layer"] > room() and "op" in columns:
-        kinds = (report.nodes[row.key].kind for row in rows)
         columns["op"] = [
-            op if len(op) <= _SHORT_OP else op[: _SHORT_OP - 1] + "." if kind == "Other" else kind
-            for op, kind in zip(columns["op"], kinds)
+            op if part.children else _short_op(op, report.nodes[part.row.key].kind)
+            for op, part in zip(columns["op"], parts)
         ]
         widths = widths_of(columns)
         if room() < min(widths["layer"], _NARROWEST_NAME):
@@ -62,6 +62,15 @@ def _layer_lines(report: Analysis, rows: list[Row], options: Options) -> list[st
     if widths["layer"] > room():
         widths["layer"] = max(room(), len("layer"))
         if options.width is not None:
-            fitted = report.names.fitted((row.key for row in rows), widths["layer"])
-            columns["layer"] = [fitted[row.key] for row in rows]
+            fitted = report.names.fitted((part.row.key for part in parts), widths["layer"])
+            columns["layer"] = [
+                name if len(name) <= widths["layer"] else fitted[part.row.key]
+                for name, part in zip(columns["layer"], parts)
+            ]
     return grid(columns, cells.TEXT_COLUMNS, widths)
+
+
+def _short_op(op: str, kind: str) -> str:
+    if len(op) <= _SHORT_OP:
+        return op
+    return op[: _SHORT_OP - 1] + "." if kind == "Other" else kind

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,7 @@ from rfgraph.report.names import Names
 from rfgraph.report.other_sizes import accepted_sizes, chunk_length
 from rfgraph.report.own_size import stretched
 from rfgraph.report.rows import make_rows
+from rfgraph.report.selection import Targets, each_of, matching, start_of
 from rfgraph.report.signals import wiring
 
 if TYPE_CHECKING:
@@ -37,7 +39,7 @@ def analyse(
     input_shape: InputShapes | None = None,
     source: str | None = None,
     *,
-    target: str | None = None,
+    target: Targets | None = None,
     size: ShapeLike | None = None,
     phase: str = "test",
     assume: Mapping[str, Assumption] | None = None,
@@ -71,7 +73,7 @@ class _Request:
 
     roots: Mapping[str, str]  # by key, the name of each tensor to measure from
     source: str | None
-    target: str | None
+    target: Targets | None
     axes: Sequence[int] | None
     time_axis: int | None
 
@@ -156,7 +158,8 @@ def _graph(
 
 
 def _from_source(graph: Graph, source: str, input_shape: InputShapes | None) -> tuple[Graph, str]:
-    layer = _find(graph, source)
+    with _looking_for(graph, source):
+        layer = start_of(layers_of(graph), source)
     if isinstance(input_shape, Mapping):  # it may size the model's own inputs too
         inputs = {key: layers_of(graph)[key].shape for key in facts_of(graph).inputs}
         given = named_shapes(
@@ -169,9 +172,11 @@ def _from_source(graph: Graph, source: str, input_shape: InputShapes | None) -> 
     return rebuilt(graph, unsized | given), layer.key
 
 
-def _find(graph: Graph, name: str) -> Layer:
+@contextmanager
+def _looking_for(graph: Graph, name: str) -> Iterator[None]:
+    """A layer may be missing because an earlier one does not fit."""
     try:
-        return Names(layers_of(graph)).find(name)
+        yield
     except RFGraphError:
         refuse_too_small(graph)
         for misfit, error in facts_of(graph).misfits[:1]:
@@ -219,7 +224,7 @@ def _at_their_rates(graph: Graph, found: Mapping[str, Fields], key: str, lengths
 
 
 def _part(
-    graph: Graph, found: Mapping[str, Fields], source: str | None, target: str | None
+    graph: Graph, found: Mapping[str, Fields], source: str | None, target: Targets | None
 ) -> tuple[dict[str, Layer], list[str]]:
     """The layers to report on, and the outputs among them."""
     layers = layers_of(graph)
@@ -227,11 +232,18 @@ def _part(
         refuse_too_small(graph)
         outputs = [key for key in facts_of(graph).outputs if any(key in fields for fields in found.values())]
         return layers, outputs or ([] if source is None else list(found))
-    last = _find(graph, target)
-    if not any(last.key in fields for fields in found.values()):
-        after = last.key in upstream(layers, list(found))
-        problem = (
-            f"'{source}' comes after '{target}'; swap them" if after else f"'{target}' does not depend on '{source}'"
-        )
-        raise RFGraphError(f"cannot measure from '{source}' to '{target}': {problem}")
-    return upstream(layers, [last.key]), [last.key]
+    names = Names(layers)
+    ends = [key for name in each_of(target) for key in _ends(graph, names, found, source, name)]
+    return upstream(layers, ends), list(dict.fromkeys(ends))
+
+
+def _ends(graph: Graph, names: Names, found: Mapping[str, Fields], source: str | None, target: str) -> list[str]:
+    layers = layers_of(graph)
+    with _looking_for(graph, target):
+        chosen = matching(layers, names, target)
+    reached = [layer.key for layer in chosen if any(layer.key in fields for fields in found.values())]
+    if reached:
+        return reached
+    after = chosen[0].key in upstream(layers, list(found))
+    problem = f"'{source}' comes after '{target}'; swap them" if after else f"'{target}' does not depend on '{source}'"
+    raise RFGraphError(f"cannot measure from '{source}' to '{target}': {problem}")

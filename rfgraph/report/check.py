@@ -11,6 +11,8 @@ from rfgraph.graph.text import dims, listing, per_axis, plural
 from rfgraph.report.answer import Answer
 from rfgraph.report.comparing.changes import Change
 from rfgraph.report.core import Analysis
+from rfgraph.report.heads import heads_in
+from rfgraph.report.later import later_stages
 from rfgraph.report.outcome import Outcome, has_positions, outcomes
 from rfgraph.report.rows import Row
 
@@ -56,27 +58,48 @@ def dynamic_warnings(report: Analysis) -> Iterator[str]:
     """No rule can give such layers figures, so they do not fail. A lone last one, as in a detector, hides nothing."""
     keys = list(dict.fromkeys(row.key for row in report.layers if row.status == "dynamic"))
     if set(keys) - set(report.output_keys):
+        source = next((stage.source for stage in later_stages(report)), None)
         yield (
             f"{plural(len(keys), 'layer')} from {report.names.short[keys[0]]} on depend on the data, and were not "
-            f"compared; check them with {argument('source')}"
+            f"compared; check them with {argument('source', source)}"
         )
 
 
 def field_failures(report: Analysis, least: ShapeLike | None, most: ShapeLike | None) -> Iterator[str]:
-    """The field that counts is the one in the table's last lines: for a classifier, the last local one."""
+    """The fields that count are those of the answer: a detector's heads, or a classifier's last local one."""
     if least is None and most is None:
         return
     found = outcomes(report)
+    failures: list[str] = []
     if not found:
         yield "no output depends on the input's positions, so there is no field to test"
     for outcome in found:
-        output, local, _ = outcome
-        if local is None or local.rf is None or not output.is_known:
-            problems = [f"its field is {'global' if output.is_known else output.status}"]
-        else:
-            problems = [] if least is None else list(_too_small(local, least))
-            problems += [] if most is None else _too_large(report, outcome, local, most)
-        yield from (f"{report.names.short[output.key]}: {problem}" for problem in problems)
+        output = outcome.output
+        name, joined = report.names.short[output.key], heads_in(report, output)
+        for head in joined:
+            own = next((row for row in head.rows if row.global_via), head.row)
+            problems = _problems(report, Outcome(own, own, None), least, most)
+            failures += [f"head at {report.names.short[head.row.key]}: {problem}" for problem in problems]
+        if not joined:
+            failures += [f"{name}: {problem}" for problem in _problems(report, outcome, least, most)]
+        elif most is not None and output.rf and output.global_via and not any(head.global_via for head in joined):
+            failures.append(f"{name}: it sees further than its heads, through {_via(report, output)}")
+    yield from dict.fromkeys(failures)  # a detector's outputs share their heads
+
+
+def _problems(report: Analysis, outcome: Outcome, least: ShapeLike | None, most: ShapeLike | None) -> Iterator[str]:
+    output, local, _ = outcome
+    if local is None or local.rf is None or not output.is_known:
+        yield f"its field is {'global' if output.is_known else output.status}"
+        return
+    if least is not None:
+        yield from _too_small(local, least)
+    if most is not None:
+        yield from _too_large(report, outcome, local, most)
+
+
+def _via(report: Analysis, row: Row) -> str:
+    return report.names.short[report.names.find(row.global_via or row.key).key]
 
 
 def _limits(local: Row, limit: ShapeLike) -> tuple[int, ...]:
@@ -97,6 +120,6 @@ def _too_large(report: Analysis, outcome: Outcome, local: Row, most: ShapeLike) 
     if any(own is not None and own > limit for own, limit in zip(local.rf or (), limits)):
         yield f"rf {per_axis(local.rf)} is above {per_axis(limits)}"
     elif local is output and output.global_via:
-        yield f"rf is {per_axis(local.rf)}, but it also sees further through {output.global_via}"
+        yield f"rf is {per_axis(local.rf)}, but it also sees further through {_via(report, output)}"
     elif output.global_via and has_positions(report, output):
-        yield f"each of its positions sees a whole axis, through {output.global_via}"
+        yield f"each of its positions sees a whole axis, through {_via(report, output)}"

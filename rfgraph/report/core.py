@@ -15,6 +15,7 @@ from rfgraph.graph.layers import Layer, facts_of, layers_of
 from rfgraph.graph.text import dims, plural
 from rfgraph.report.names import Names
 from rfgraph.report.rows import Row
+from rfgraph.report.selection import Targets
 from rfgraph.report.signals import Wiring, wiring
 
 if TYPE_CHECKING:
@@ -31,11 +32,17 @@ class Input:
     assumed: bool  # the file gave no size, so rfgraph chose this one
     fields: Fields = field(repr=False)
     time_axis: int | None = None  # one of `axes`; None if there is none, or it is not known which
+    is_usual: bool = False  # the assumed size is one that the file's metadata names
     is_chunk: bool = False  # the model gives one answer for all of it, and carries its state to the next call
 
     @property
     def key(self) -> str:
         return self.fields.root.key
+
+    @property
+    def is_guessed(self) -> bool:
+        """Whether the size is rfgraph's own choice, so that what holds only at that size is of no interest."""
+        return self.assumed and not self.is_usual
 
     @property
     def size(self) -> tuple[int, ...]:
@@ -54,7 +61,7 @@ class Analysis:
     measured_from_layer: bool
     at_own_size: Analysis | None = None  # for a fixed-size file that was asked about another size
     is_stretched: bool = False  # the figures are those of `at_own_size`, and only the shapes follow this size
-    target: str | None = None  # the layer at which the user asked to stop
+    target: Targets | None = None  # the layers at which the user asked to stop
     size_warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -68,12 +75,7 @@ class Analysis:
             for each in inputs
             if key in rows[each.name] and (key != each.key or self.measured_from_layer)
         ]
-        self.warnings = facts_of(graph).warnings + [
-            f"the file gives no size for '{each.name}', so {dims(each.shape)} was assumed; "
-            f"set one with {argument('size')}"
-            for each in inputs
-            if each.assumed and each.axes
-        ]
+        self.warnings = facts_of(graph).warnings + [_assumption(each) for each in inputs if each.assumed and each.axes]
         self.warnings += self.size_warnings
         self.answers: dict[object, Any] = {}  # kept by `once`
         self._real: dict[tuple[str, str], Reaches] = {}
@@ -142,6 +144,14 @@ class Analysis:
         if (row.input, row.key) not in self._real:
             self._real = {(row.input, row.key): self.input(row.input).fields.real(self.nodes, row.key)}
         return self._real[row.input, row.key]
+
+
+def _assumption(source: Input) -> str:
+    if source.is_usual:
+        why = f"the size of '{source.name}' is free, so {dims(source.shape)} was assumed from the file's metadata"
+    else:
+        why = f"the file gives no size for '{source.name}', so {dims(source.shape)} was assumed"
+    return f"{why}; set one with {argument('size')}"
 
 
 def once(question: Callable[[Analysis], Found]) -> Callable[[Analysis], Found]:

@@ -8,6 +8,7 @@ from rfgraph.report.comparing.details import details
 from rfgraph.report.core import Analysis, Input
 from rfgraph.report.findings import findings
 from rfgraph.report.heads import heads
+from rfgraph.report.later import later_stages
 from rfgraph.report.rates import time_place
 from rfgraph.report.tiling import tiling
 
@@ -21,6 +22,7 @@ def document(report: Analysis) -> dict[str, Any]:
         "inputs": [_input(report, each) for each in report.inputs],
         "outputs": list(report.outputs),
         "heads": [head.to_dict() for head in heads(report)],
+        "later_stages": [stage.to_dict() for stage in later_stages(report)],
         "layers": [row.to_dict() for row in report.layers],
         "details": details(report),
         "verdicts": _verdicts(report),

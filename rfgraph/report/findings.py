@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +12,15 @@ from rfgraph.engine.centres import Centres
 from rfgraph.engine.unread import unread_cells
 from rfgraph.graph.layers import upstream
 from rfgraph.graph.text import axis_names, dims, listing, number, per_axis
-from rfgraph.report.outcome import outcomes
+from rfgraph.report.core import Analysis, Input, once
+from rfgraph.report.heads import heads
+from rfgraph.report.outcome import last_telling, outcomes
+from rfgraph.report.roles import is_attention
 from rfgraph.report.rows import Lengths, Row
 
-if TYPE_CHECKING:
-    from rfgraph.report.core import Analysis, Input
-
 _RUNS_KEPT = 100
+_TINY_INPUT = 16  # a range that starts at or below this is set by the shortcuts, and says nothing of the design
+_LONGEST_LISTING = 60  # characters
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Finding:
         return self.message
 
 
+@once
 def findings(report: Analysis) -> list[Finding]:
     found = []
     sources = report.spatial_inputs
@@ -51,7 +54,8 @@ Sought = Iterator[tuple[str, str, list[Row], dict[str, Any]]]
 
 
 def _names(report: Analysis, rows: list[Row]) -> str:
-    return listing([report.names.short[row.key] for row in rows])
+    names = [report.names.short[row.key] for row in rows]
+    return listing(names) if len(listing(names)) <= _LONGEST_LISTING else listing(names, most=1)
 
 
 def _covers(field: Lengths, size: tuple[int, ...]) -> bool:
@@ -59,12 +63,11 @@ def _covers(field: Lengths, size: tuple[int, ...]) -> bool:
 
 
 def _size_findings(report: Analysis, source: Input) -> Sought:
+    if source.is_chunk:  # its input is one call's worth, and not the signal
+        return
     rows, size = report.rows[source.name], source.size
     local = [row for row in rows.values() if row.rf is not None and row.status == "exact"]
     past = next((row for row in local if any((own or 0) > length for own, length in zip(row.rf or (), size))), None)
-    if past is not None:
-        message = f"The field first exceeds the {dims(size)} input at {_names(report, [past])} ({per_axis(past.rf)})."
-        yield "exceeds_input", message, [past], {}
     incoming = {
         row.key: rows[layer.links[0].source].path_min
         for row in local
@@ -72,29 +75,47 @@ def _size_findings(report: Analysis, source: Input) -> Sought:
         if layer.links[0].source in rows
     }
     idle = [rows[key] for key, narrowest in incoming.items() if _covers(narrowest, size)]
-    if idle:
+    if past is not None and not source.is_guessed:
+        message = f"The field first exceeds the {dims(size)} input at {_names(report, [past])} ({per_axis(past.rf)})."
+        yield "exceeds_input", message, [past], {}
+    if idle and not source.is_guessed:
         verb = "adds" if len(idle) == 1 else "add"
         message = f"{_names(report, idle)} {verb} no context: even the narrowest path in already covers the input."
         yield "no_added_context", message, idle, {}
+
     narrowest = [field for field in incoming.values() if field is not None]
+    if not narrowest or not _has_one_scale(report, source):
+        return
+    least = [1 + max(field[at] or 0 for field in narrowest) for at in range(len(size))]
+    most = [max((row.rf or ())[at] or 0 for row in local) for at in range(len(size))]
+    is_range = max(least) > _TINY_INPUT and all(low <= high for low, high in zip(least, most))
     classifies = any(each.output.input == source.name and each.output.rf is None for each in outcomes(report))
-    if narrowest and (past or idle or classifies):
-        least = [1 + max(field[at] or 0 for field in narrowest) for at in range(len(size))]
-        most = [max((row.rf or ())[at] or 0 for row in local) for at in range(len(size))]
-        if all(low <= high for low, high in zip(least, most)) and (past or idle or any(map(int.__gt__, size, most))):
-            message = (
-                f"Inputs from {dims(least)} to {dims(most)} use the whole network: "
-                "every convolution adds context, and some unit sees it all."
-            )
-            yield "input_range", message, [], {"least": least, "most": most}
+    is_too_large = classifies and any(length > high for length, high in zip(size, most))
+    if is_range and (past or idle or is_too_large):
+        message = (
+            f"Inputs from {dims(least)} to {dims(most)} use the whole network: "
+            "every convolution adds context, and some unit sees it all."
+        )
+        yield "input_range", message, [], {"least": least, "most": most}
+
+
+def _has_one_scale(report: Analysis, source: Input) -> bool:
+    """Whether the convolutions tell what size suits the model: all layers are known, and no others bring context."""
+    is_known = not report.misfits and all(row.is_known for row in report.rows[source.name].values())
+    return is_known and not heads(report) and not _has_attention(report, source)
+
+
+def _has_attention(report: Analysis, source: Input) -> bool:
+    return any(is_attention(report.nodes[key]) for key in report.rows[source.name])
 
 
 def _off_centre(report: Analysis, source: Input) -> Sought:
     rows, centres = report.rows[source.name], Centres(source.fields)
     offsets = {key: centres.offset(key) for key, row in rows.items() if report.nodes[key].kind == "Merge" and row.rf}
     merges = [rows[key] for key, offset in offsets.items() if offset >= 0.5]
-    if merges:
-        most = round(max(offsets.values()), 2)
+    merges = [row for row in merges if not _is_offset_on_purpose(report, source, row)]
+    if merges and not _looks_only_back(report, source):
+        most = round(max(offsets[row.key] for row in merges), 2)
         amount = f"{number(most)} input position{'' if most == 1 else 's'}"
         yield (
             "off_centre",
@@ -104,8 +125,38 @@ def _off_centre(report: Analysis, source: Input) -> Sought:
         )
 
 
+def _is_offset_on_purpose(report: Analysis, source: Input, merge: Row) -> bool:
+    rows, layer = report.rows[source.name], report.nodes[merge.key]
+    branches = [rows[link.source] for link in layer.links if link.source in rows and rows[link.source].rf]
+    if layer.concat is not None and all(row.longest_rf == 1 for row in branches):  # neighbours, stacked as channels
+        return True
+    if is_attention(layer) or any(_follows_attention(report, row) for row in branches):
+        return True
+    if source.time_axis is None:
+        return False
+    at = source.axes.index(source.time_axis)  # in a streaming model, branches end together
+    return len({((row.start or ())[at] or 0) + ((row.rf or ())[at] or 0) for row in branches if row.start}) == 1
+
+
+def _follows_attention(report: Analysis, row: Row) -> bool:
+    """Whether attention made this field. A window of it is not centred on each of its queries."""
+    return is_attention(report.nodes[last_telling(report, row).key])
+
+
+def _looks_only_back(report: Analysis, source: Input) -> bool:
+    """A causal model centres nothing. This is no verdict: it ignores the borders and the global paths."""
+    ends = [each.local.key for each in outcomes(report) if each.local and each.local.input == source.name]
+    for axis in source.axes if source.time_axis is None else [source.time_axis]:
+        halo = source.fields.halo([key for key in ends if source.fields.course(key, axis).placing], axis)
+        if halo.after <= 0 < halo.before:
+            return True
+    return False
+
+
 def _unread(report: Analysis, source: Input) -> Sought:
-    unread = {} if report.is_stretched else unread_cells(report.nodes, source.key, report.output_keys)
+    if report.is_stretched or source.is_guessed:
+        return
+    unread = unread_cells(report.nodes, source.key, report.output_keys)
     parts, values = [], {}
     for axis, name in zip(source.axes, axis_names(len(source.axes))):
         if axis in unread:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from math import ceil
 
 from rfgraph.errors import RFGraphError
 from rfgraph.report.core import Analysis
 from rfgraph.report.rows import Row
 
-_MOST_CHILDREN = 24  # a part with more is divided into stages
+_MOST_AT_TOP, _MOST_CHILDREN = 40, 24  # more parts than this are gathered into stages
 _MOST_LEVELS = 16  # of a name
 # Where a prefix ends: before a separator, and after the number in "res4b" or "Mixed_5c".
 _BOUNDARY = re.compile(r"(?<=[^/._:])(?=[/._:])|(?<=\d)(?=[a-z]\d*(?:_|/|$))")
@@ -32,29 +32,11 @@ class Part:
         return self.module or report.names.short[self.row.key]
 
 
-def parts_of(report: Analysis, rows: Sequence[Row], most: int = _MOST_CHILDREN) -> list[Part]:
-    """The top of the tree, in at most `most` parts. The rows are of one input, in the order they are computed."""
-    tree = _Tree(report, rows)
-    return tree.gathered(tree.split(list(rows), 0), max(most, 2))
-
-
 def at_depth(parts: list[Part], depth: int) -> list[Part]:
     """Depth 1 is these parts themselves, depth 2 their children."""
     while depth > 1 and any(part.children for part in parts):
         parts, depth = [child for part in parts for child in part.children or [part]], depth - 1
     return parts
-
-
-def within(parts: list[Part], room: int) -> tuple[list[Part], int]:
-    """The deepest level with at most `room` rows, and its depth. If that is bare, some of its parts are opened."""
-    depth = 1
-    while any(part.children for part in parts) and len(deeper := at_depth(parts, 2)) <= room:
-        parts, depth = deeper, depth + 1
-    for part in sorted(parts, key=lambda part: -len(part.rows)):
-        if len(parts) < room // 2 and part.children and len(parts) + len(part.children) - 1 <= room:
-            at = parts.index(part)
-            parts = [*parts[:at], *part.children, *parts[at + 1 :]]
-    return parts, depth
 
 
 def opened(parts: list[Part], keys: Collection[str]) -> list[Part]:
@@ -66,7 +48,9 @@ def opened(parts: list[Part], keys: Collection[str]) -> list[Part]:
     return shown
 
 
-class _Tree:
+class Tree:
+    """Of rows of one input, given in the order in which they are computed."""
+
     def __init__(self, report: Analysis, rows: Sequence[Row]) -> None:
         self._report = report
         self._prefixes = {row.key: _prefixes(report, row) for row in rows}
@@ -75,8 +59,20 @@ class _Tree:
         for key, parents in self._parents.items():
             for parent in parents:
                 self._readers[parent].append(key)
+        self.top = self._gathered(self._split(list(rows), 0), _MOST_AT_TOP)
 
-    def split(self, rows: list[Row], level: int) -> list[Part]:
+    def within(self, room: int) -> list[Part]:
+        """At most this many parts: the first level that fills half the room, or else the last that fits."""
+        parts = self._gathered(self.top, room)
+        while len(parts) < room // 2 and len(parts) < len(deeper := at_depth(parts, 2)) <= room:
+            parts = deeper
+        for part in sorted(parts, key=lambda part: -len(part.rows)):  # if that is bare, open the largest
+            if len(parts) < room // 2 and part.children:
+                at = parts.index(part)
+                parts = [*parts[:at], *self._gathered(part.children, room - len(parts) + 1), *parts[at + 1 :]]
+        return parts
+
+    def _split(self, rows: list[Row], level: int) -> list[Part]:
         """By the prefix of the names at this level. Each part stands where its last row does."""
         groups: dict[str, list[Row]] = {}
         for row in rows:
@@ -84,10 +80,10 @@ class _Tree:
             groups.setdefault(prefixes[min(level, len(prefixes) - 1)], []).append(row)
         parts: list[Part] = []
         for prefix, group in groups.items():
-            is_deeper = any(len(self._prefixes[row.key]) > level + 1 for row in group)
-            inner = self.split(group, level + 1) if is_deeper and len(group) > 1 else [Part(row, [row]) for row in group]
+            is_deeper = len(group) > 1 and any(len(self._prefixes[row.key]) > level + 1 for row in group)
+            inner = self._split(group, level + 1) if is_deeper else [Part(row, [row]) for row in group]
             if len(inner) > 1 and len(groups) > 1 and self._is_in_one_piece(group):
-                parts.append(self._part(self.gathered(inner, _MOST_CHILDREN), prefix))
+                parts.append(self._part(self._gathered(inner, _MOST_CHILDREN), prefix))
             else:
                 parts += inner
         return sorted(parts, key=lambda part: self._order(part.rows[-1].key))
@@ -105,7 +101,7 @@ class _Tree:
             self._report.nodes[key].module for key in keys
         )
 
-    def gathered(self, parts: list[Part], most: int) -> list[Part]:
+    def _gathered(self, parts: list[Part], most: int) -> list[Part]:
         """In at most `most` parts: runs at one stride, and failing that, runs of equal length."""
         if len(parts) <= most:
             return parts
@@ -115,8 +111,8 @@ class _Tree:
             runs = [parts[start : start + length] for start in range(0, len(parts), length)]
         elif len(runs) > most:  # the stride goes up and down, so stages tell little
             length = ceil(len(runs) / most)
-            runs = [sum(runs[start : start + length], []) for start in range(0, len(runs), length)]
-        return [self._part(self.gathered(run, _MOST_CHILDREN)) if len(run) > 1 else run[0] for run in runs]
+            runs = [list(chain(*runs[start : start + length])) for start in range(0, len(runs), length)]
+        return [self._part(self._gathered(run, _MOST_CHILDREN)) if len(run) > 1 else run[0] for run in runs]
 
     def _part(self, children: list[Part], prefix: str = "") -> Part:
         rows = sorted((row for child in children for row in child.rows), key=lambda row: self._order(row.key))
@@ -147,7 +143,7 @@ def _stages(parts: list[Part]) -> Iterator[list[Part]]:
 
 
 def _prefixes(report: Analysis, row: Row) -> list[str]:
-    """"res4", "res4b" and "res4b_branch2a" for the last of these; for a module, the paths of those around it."""
+    """ "res4", "res4b" and "res4b_branch2a" for the last of these; for a module, the paths of those around it."""
     module = report.nodes[row.key].module
     name = module or report.names.short[row.key]
     boundaries = re.finditer(r"\.", name) if module else _BOUNDARY.finditer(name)

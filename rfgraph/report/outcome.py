@@ -49,6 +49,33 @@ def outcome_of(report: Analysis, output: Row) -> Outcome:
     return Outcome(output, last_telling(report, local), end)
 
 
+def first_unknown(report: Analysis, row: Row) -> Row:
+    """The layer that makes this one dynamic, or unknown."""
+    rows = report.rows[row.input]
+    earlier = (rows[key] for key in upstream(report.nodes, [row.key]) if key in rows)
+    return next(each for each in earlier if each.status == row.status)
+
+
+class Frames(NamedTuple):
+    """Frame `i` is centred at `hop * i + centre`, in input positions along the time axis."""
+
+    hop: int
+    centre: float
+
+
+def frames_of(report: Analysis, row: Row) -> Frames | None:
+    """If the layer has fewer units in time than the input has positions, and all read alike."""
+    source = report.input(row.input)
+    if source.time_axis is None or row.status != "exact" or not (row.rf and row.stride and row.start):
+        return None
+    at = source.axes.index(source.time_axis)
+    rf, hop, start = row.rf[at], row.stride[at], row.start[at]
+    if rf is None or hop is None or start is None or hop < 2:
+        return None
+    repeats_every = source.fields.multiple(source.time_axis, [row.key])
+    return Frames(repeats_every, start + (rf - 1) / 2) if repeats_every == hop else None
+
+
 def has_positions(report: Analysis, output: Row) -> bool:
     """Whether an output with no local field still has a unit for each place, as behind attention over all of them.
 
