@@ -34,7 +34,7 @@ def test_the_table_ends_with_the_answer(cli, classifier):
     result = cli(classifier)
     assert (result.status, result.err) == (0, "")
     assert re.fullmatch(
-        r"logits: last local receptive field 41x41, stride 2, at \S+; global from head", result.out.splitlines()[-1]
+        r"logits: global from head; last local receptive field 41x41, stride 2, at \S+", result.out.splitlines()[-1]
     )
     assert "Relu" not in result.out and "Relu" in cli(classifier, "--all").out
 

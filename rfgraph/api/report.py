@@ -24,7 +24,6 @@ from rfgraph.report.explain import Explanation, explain
 from rfgraph.report.export import plain_graph
 from rfgraph.report.findings import Finding, findings
 from rfgraph.report.heads import Head, heads
-from rfgraph.report.plan import Tiling
 from rfgraph.report.regions import Affected, Index, Region, affected, region
 
 if TYPE_CHECKING:

@@ -105,6 +105,7 @@ class Facts:
     source: Any = field(default=None, repr=False)  # the importer's recipe and the shapes given, to apply them to
     files: Callable[[], Sequence[str | Path]] = list  # the model's own and those that it names; never overwritten
     assumed: set[str] = field(default_factory=set)  # inputs whose size rfgraph chose
+    usual: set[str] = field(default_factory=set)  # those of them whose size is the one in the file's metadata
     any_rank: set[str] = field(default_factory=set)  # inputs that may have any number of spatial axes
     fixed: dict[str, dict[int, int]] = field(default_factory=dict)  # by input and dimension, the lengths it must have
     resizable: set[str] = field(default_factory=set)  # inputs and layers whose size is free, or was given by the user

@@ -51,6 +51,11 @@ def listing(names: Sequence[str], most: int = 3) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
+def brief_listing(names: Sequence[str], room: int = 60) -> str:
+    """With only the first name, if more would take too many characters."""
+    return listing(names) if len(listing(names)) <= room else listing(names, most=1)
+
+
 def duration(samples: float, rate: float) -> str:
     seconds = samples / rate
     return f"{number(seconds)} s" if abs(seconds) >= 1 else f"{seconds * 1000:.4g} ms"

@@ -191,7 +191,8 @@ class Value:
     def pieces(self, axis: int, sizes: Sequence[int]) -> list[Value]:
         if sum(sizes) != self.shape[axis] or min(sizes) < 0:
             raise MisfitError(
-                f"it cuts axis {axis} into pieces of {', '.join(map(str, sizes))}, but gets {dims(self.shape)}"
+                f"it cuts axis {axis} into pieces of {', '.join(map(str, sizes))}, but gets {dims(self.shape)}",
+                channels=sum(sizes) if min(sizes) > 0 else None,
             )
         return [self.slice(axis, range(end - size, end)) for size, end in zip(sizes, accumulate(sizes))]
 

@@ -139,6 +139,7 @@ class Recipe:
         facts = facts_of(graph)
         facts.files = self._listed_files
         facts.assumed = {key for key, declared in free.items() if sizing.is_free(declared)}
+        facts.usual = {key for key in facts.inputs if sizing.is_usual(graph.nodes[key]["shape"], free.get(key))}
         facts.resizable = {name for name, declared in self.model.inputs.items() if sizing.is_free(declared)}
         facts.any_rank = {name for name, declared in self.model.inputs.items() if isinstance(declared, Suggested)}
         for name in facts.any_rank & free.keys():

@@ -10,6 +10,18 @@ from rfgraph.ops.builder import Builder
 Declared = tuple[int | str, ...] | None  # a free dimension is its name, or ""; None if even the rank is not given
 
 
+class Usual(str):
+    """The name of a free dimension, with the length that the model was made for."""
+
+    length: int
+
+    @classmethod
+    def of(cls, name: str, length: int) -> "Usual":
+        usual = cls(name)
+        usual.length = length
+        return usual
+
+
 class Suggested(tuple[int | str, ...]):
     """The likely shape, channels first, of an input that is read from a data set. The data may have any rank."""
 

@@ -11,7 +11,7 @@ from rfgraph.errors import RFGraphError
 from rfgraph.graph.layers import facts_of
 from rfgraph.graph.steps import Shape
 from rfgraph.graph.text import dims
-from rfgraph.importers.model import Declared, FirstOfSeveral, Model, Suggested
+from rfgraph.importers.model import Declared, FirstOfSeveral, Model, Suggested, Usual
 
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
@@ -36,6 +36,16 @@ def is_free(declared: Declared) -> bool:
     return declared is None or any(
         not _is_batch(declared, dim) for dim, size in enumerate(declared) if isinstance(size, str)
     )
+
+
+def usual_lengths(declared: Declared) -> dict[int, int]:
+    return {dim: name.length for dim, name in enumerate(declared or ()) if isinstance(name, Usual)}
+
+
+def is_usual(shape: Shape | None, declared: Declared) -> bool:
+    """Whether this shape has the lengths that the file's metadata names."""
+    lengths = usual_lengths(declared)
+    return bool(lengths) and shape is not None and all(shape[dim] == length for dim, length in lengths.items())
 
 
 def as_declared(shape: Shape, declared: Declared) -> Shape:
@@ -210,6 +220,8 @@ def _filled(
             chosen |= dict(zip(reversed(open_dims), reversed(lead.lengths)))
         elif shapes and not attempt and len(open_dims) == 1 and first_length:
             chosen = dict.fromkeys(open_dims, first_length)
+        if not attempt and not lead:
+            chosen |= usual_lengths(declared)
         first_length = first_length or max(chosen.values(), default=0)
         shape = []
         for dim, length in enumerate(declared):

@@ -8,7 +8,7 @@ from math import log10
 
 from rfgraph.graph.text import axis_names, dims, duration, number, plural, printable
 from rfgraph.render.cells import stride_text
-from rfgraph.render.prose import Lines, describes, indented
+from rfgraph.render.prose import Lines, Table, describes, indented
 from rfgraph.report.explain import AxisPaths, Explanation, PathStep
 from rfgraph.report.regions import Affected, Region, Span
 
@@ -25,9 +25,9 @@ def _time_span(span: Span, rate: float) -> str:
     return f"{duration(span[0], rate)} to {duration(span[1] + 1, rate)}"
 
 
-def _caveats(answer: Region | Affected | Explanation) -> Lines:
+def _caveats(answer: Region | Affected | Explanation, global_label: str | None = None) -> Lines:
     if answer.global_via:
-        yield f"Paths through {answer.global_via}, which reads a whole axis, are left out."
+        yield f"Paths through {global_label or answer.global_via}, which reads a whole axis, are left out."
     if answer.status == "bound":
         yield "This is an upper bound."
 
@@ -80,7 +80,7 @@ def _explanation(explanation: Explanation, rate: float | None) -> Lines:
     count = explanation.paths
     ways = plural(count, "path") if count < 10**15 else f"about 10^{log10(count):.0f} paths"
     field = dims(paths.rf for paths in explanation.axes)
-    yield f"{explanation.layer}: rf {field}, over {ways} from {explanation.input}."
+    yield f"{explanation.label}: rf {field}, over {ways} from {explanation.input}."
     is_timed = bool(rate) and len(explanation.axes) > 1  # the time axis then gets a table of its own
     alike = not is_timed and all(
         (each.rf, each.widest, each.narrowest)
@@ -96,7 +96,7 @@ def _explanation(explanation: Explanation, rate: float | None) -> Lines:
     spacings = [step.spacing for step in explanation.axes[0].widest if step.spacing]
     if any(later < earlier for earlier, later in pairwise(spacings)):
         yield "After upsampling the field grows by whole cells of the coarser map: by more, or by nothing."
-    yield from _caveats(explanation)
+    yield from _caveats(explanation, explanation.global_label)
 
 
 def _axis_paths(paths: AxisPaths, along: str, rate: float | None) -> Lines:
@@ -112,7 +112,7 @@ def _axis_paths(paths: AxisPaths, along: str, rate: float | None) -> Lines:
         yield from _steps(paths.narrowest, rate)
 
 
-def _steps(steps: list[PathStep], rate: float | None) -> list[str]:
+def _steps(steps: list[PathStep], rate: float | None) -> list[Table]:
     columns = {
         "layer": [printable(step.label) for step in steps],
         "kernel": [number(step.kernel) for step in steps],

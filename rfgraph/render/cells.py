@@ -7,7 +7,6 @@ from fractions import Fraction
 from math import isclose
 from typing import TYPE_CHECKING
 
-from rfgraph.graph.layers import facts_of
 from rfgraph.graph.steps import Transposed
 from rfgraph.graph.text import dims, duration, joined, number, per_axis, printable
 from rfgraph.report.folding import Part
@@ -146,11 +145,5 @@ def sized_field(row: Row, clock: Clock | None) -> str:
     return with_time(f"{'at most ' if row.status == 'bound' else ''}{_every_length(row.rf)}", row.rf, clock)
 
 
-def _state_line(report: Analysis, source: str, output: str) -> str:
-    if source in facts_of(report.graph).hidden_state:
-        return f"{report.nodes[source].tensor}: state, kept in the model between calls"
-    return f"{report.nodes[output].tensor}: state, fed back to {report.nodes[source].tensor}"
-
-
 def short_name(report: Analysis, name: str) -> str:
-    return report.names.short[report.names.find(name).key]
+    return report.label(name)

@@ -2,13 +2,28 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from rfgraph.graph.text import printable
-from rfgraph.render.grid import grid, wrapped
+from rfgraph.render.grid import GUTTER, grid, widths_of, wrapped
 from rfgraph.report.answer import Answer, describe
 
-Lines = Iterator[str]
+
+class Table(NamedTuple):
+    """Columns by title, laid out once the width is known."""
+
+    columns: dict[str, list[str]]
+    left: Sequence[str]
+
+    def lines(self, width: int | None) -> list[str]:
+        """Where it is too wide, a long name in the first column gets a line to itself."""
+        widths, first = widths_of(self.columns), next(iter(self.columns))
+        excess = 0 if width is None else sum(widths.values()) + GUTTER * len(widths) - width
+        widths[first] = max(widths[first] - max(excess, 0), len(first))
+        return [" " * GUTTER + line for line in grid(self.columns, self.left, widths)]
+
+
+Lines = Iterator[str | Table]
 SomeAnswer = TypeVar("SomeAnswer", bound=Answer)
 Describer = Callable[[SomeAnswer, float | None], Lines]  # the number is the rate, in input positions a second
 
@@ -16,7 +31,7 @@ _MOST_LISTED = 40
 
 
 def describes(kind: type[SomeAnswer]) -> Callable[[Describer[SomeAnswer]], Describer[SomeAnswer]]:
-    """Register the lines that an answer of this kind prints as. Indented lines are a table, and are not wrapped."""
+    """Register the lines that an answer of this kind prints as."""
 
     def register(describer: Describer[SomeAnswer]) -> Describer[SomeAnswer]:
         describe.register(kind, partial(_text, describer))
@@ -28,12 +43,18 @@ def describes(kind: type[SomeAnswer]) -> Callable[[Describer[SomeAnswer]], Descr
 def _text(
     describer: Describer[SomeAnswer], answer: SomeAnswer, rate: float | None = None, width: int | None = None
 ) -> str:
-    lines = map(printable, describer(answer, rate))
-    return "\n".join(line if line.startswith("  ") else wrapped(line, width) for line in lines)
+    lines: list[str] = []
+    for item in describer(answer, rate):
+        if isinstance(item, Table):
+            lines.extend(map(printable, item.lines(width)))
+        else:
+            lines.append(wrapped(printable(item), width))
+    return "\n".join(lines)
 
 
-def indented(columns: dict[str, list[str]], left: Sequence[str] = ("",)) -> list[str]:
-    return ["  " + line for line in grid({title: cells for title, cells in columns.items() if any(cells)}, left)]
+def indented(columns: dict[str, list[str]], left: Sequence[str] = ("",)) -> list[Table]:
+    """For a describer to yield from. Empty columns are left out."""
+    return [Table({title: cells for title, cells in columns.items() if any(cells)}, left)]
 
 
 def listed(items: Sequence[object]) -> Lines:

@@ -3,7 +3,7 @@
 from rfgraph.errors import argument
 from rfgraph.graph.text import axis_names, dims, duration, per_axis, plural
 from rfgraph.render.cells import stride_text
-from rfgraph.render.prose import Lines, describes, indented
+from rfgraph.render.prose import Lines, Table, describes, indented
 from rfgraph.report.plan import Sides, Tiling
 
 
@@ -73,7 +73,7 @@ def _amount(value: int | None, rate: float | None) -> str:
     return f"{value} ({duration(value, rate)})" if rate else str(value)
 
 
-def _figures(plan: Tiling, overlap: Sides, rate: float | None) -> list[str]:
+def _figures(plan: Tiling, overlap: Sides, rate: float | None) -> list[Table]:
     rates = [rate if axis == plan.time_axis else None for axis in plan.axes]
 
     def pairs(sides: Sides) -> list[str]:
@@ -106,8 +106,8 @@ def _recipe(plan: Tiling) -> Lines:
     shortfall = plan.outputs[0].shortfall
     if any(lack >= step for lack, step in zip(shortfall, plan.multiple)):
         yield (
-            f"The model is unpadded: its output is {per_axis(shortfall)} input positions short. "
-            "Unit 0 counts as lying at position 0, so that context shows as halo after the core."
+            f"Its windows lose more than its padding adds, so its output is {per_axis(shortfall)} input positions "
+            "short. Unit 0 counts as lying at position 0, so that context shows as halo after the core."
         )
     if plan.tile and plan.core and plan.wasted is not None:
         yield f"A tile of {dims(plan.tile)} has a core of {dims(plan.core)}: {plan.wasted:.0%} of the work is wasted."

@@ -7,7 +7,8 @@ from math import ceil
 from typing import NamedTuple
 
 from rfgraph.errors import argument
-from rfgraph.graph.text import duration, listing, number, per_axis, plural, printable
+from rfgraph.graph.layers import facts_of
+from rfgraph.graph.text import brief_listing, duration, number, per_axis, plural, printable
 from rfgraph.render import cells
 from rfgraph.report.core import Analysis
 from rfgraph.report.findings import findings
@@ -50,10 +51,14 @@ def finding_lines(report: Analysis) -> list[str]:
 
 
 def _states(report: Analysis) -> Iterator[Statement]:
-    states = report.wiring(report.input()).states
-    if states:
-        outputs, inputs = ([report.nodes[key].tensor for key in keys] for keys in (states.values(), states))
-        yield Statement(listing(outputs), f"state, fed back to {listing(inputs)}")
+    states, variables = report.wiring(report.input()).states, facts_of(report.graph).hidden_state
+    nodes = report.nodes
+    kept = [nodes[key].tensor for key in states if key in variables]
+    fed = {nodes[one].tensor: nodes[other].tensor for one, other in states.items() if one not in variables}
+    if kept:
+        yield Statement(brief_listing(kept), "state, kept in the model between calls")
+    if fed:
+        yield Statement(brief_listing(list(fed.values())), f"state, fed back to {brief_listing(list(fed))}")
 
 
 def _outputs(report: Analysis, rate: float | None) -> Iterator[Statement]:
@@ -65,16 +70,15 @@ def _outputs(report: Analysis, rate: float | None) -> Iterator[Statement]:
         text = _joining(report, each.output, len(details)) if details else answer(report, each, rate)
         alike.setdefault((text, details, each.output.input), []).append(each)
     for (text, details, source), group in alike.items():
-        subject = listing([each.output.tensor for each in group]) + (f" from {source}" if several else "")
+        subject = brief_listing([each.output.tensor for each in group]) + (f" from {source}" if several else "")
         yield Statement(subject, text, None if details else group[0].local, details)
 
 
 def _heads(report: Analysis, output: Row, rate: float | None) -> tuple[Statement, ...]:
+    rows = [head.row for head in heads_in(report, output)]
     return tuple(
-        Statement(
-            f"head {count}", f"{figures(report, head.row, rate)}, at {report.names.short[head.row.key]}", head.row
-        )
-        for count, head in enumerate(heads_in(report, output), 1)
+        Statement(f"head {count}", f"{figures(report, row, rate)}, at {report.names.short[row.key]}", row)
+        for count, row in enumerate(rows, 1)
     )
 
 
@@ -113,7 +117,7 @@ def answer(report: Analysis, outcome: Outcome, rate: float | None) -> str:
 
 
 def _global(report: Analysis, row: Row, word: str) -> list[str]:
-    return [f"global {word} {cells.short_name(report, row.global_via)}"] if row.global_via else []
+    return [f"global {word} {report.label(row.global_via)}"] if row.global_via else []
 
 
 def _pace(report: Analysis, output: Row, rate: float | None) -> list[str]:

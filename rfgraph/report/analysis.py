@@ -96,6 +96,7 @@ class _Request:
                 shape=layers[key].shape or (),
                 axes=tuple(fields.axes),
                 assumed=key in facts.assumed,
+                is_usual=key in facts.usual,
                 fields=fields,
                 time_axis=time_axis_of(found[key], facts, self.time_axis if key == first else None),
             )

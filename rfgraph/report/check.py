@@ -83,7 +83,7 @@ def field_failures(report: Analysis, least: ShapeLike | None, most: ShapeLike | 
         if not joined:
             failures += [f"{name}: {problem}" for problem in _problems(report, outcome, least, most)]
         elif most is not None and output.rf and output.global_via and not any(head.global_via for head in joined):
-            failures.append(f"{name}: it sees further than its heads, through {_via(report, output)}")
+            failures.append(f"{name}: it sees further than its heads, through {report.label(output.global_via)}")
     yield from dict.fromkeys(failures)  # a detector's outputs share their heads
 
 
@@ -96,10 +96,6 @@ def _problems(report: Analysis, outcome: Outcome, least: ShapeLike | None, most:
         yield from _too_small(local, least)
     if most is not None:
         yield from _too_large(report, outcome, local, most)
-
-
-def _via(report: Analysis, row: Row) -> str:
-    return report.names.short[report.names.find(row.global_via or row.key).key]
 
 
 def _limits(local: Row, limit: ShapeLike) -> tuple[int, ...]:
@@ -120,6 +116,6 @@ def _too_large(report: Analysis, outcome: Outcome, local: Row, most: ShapeLike) 
     if any(own is not None and own > limit for own, limit in zip(local.rf or (), limits)):
         yield f"rf {per_axis(local.rf)} is above {per_axis(limits)}"
     elif local is output and output.global_via:
-        yield f"rf is {per_axis(local.rf)}, but it also sees further through {_via(report, output)}"
+        yield f"rf is {per_axis(local.rf)}, but it also sees further through {report.label(output.global_via)}"
     elif output.global_via and has_positions(report, output):
-        yield f"each of its positions sees a whole axis, through {_via(report, output)}"
+        yield f"each of its positions sees a whole axis, through {report.label(output.global_via)}"

@@ -112,6 +112,13 @@ class Analysis:
                 return self.rows[each.name][key]
         raise RFGraphError(f"layer '{layer}' is not among those measured from '{candidates[0].name}'")
 
+    def label(self, name: str) -> str:
+        """What the table calls the layer of this name. One that was left out keeps its own."""
+        try:
+            return self.names.short[self.names.find(name).key]
+        except RFGraphError:
+            return name
+
     def input(self, name: str | None = None) -> Input:
         if name is None:
             return next((each for each in self.inputs if each.axes), self.inputs[0])

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from rfgraph.engine.paths import Route
 from rfgraph.errors import RFGraphError
 from rfgraph.report.answer import Answer
+from rfgraph.report.heads import heads_in
 from rfgraph.report.outcome import outcome_of, outcomes
 from rfgraph.report.rows import Row
 
@@ -44,6 +45,8 @@ class Explanation(Answer):
     global_via: str | None
     status: str
     time_axis: int | None = None
+    label: str = ""  # the short name of `layer`
+    global_label: str | None = None  # and of `global_via`
 
 
 def explain(report: Analysis, layer: str | None, input: str | None) -> Explanation:
@@ -51,13 +54,14 @@ def explain(report: Analysis, layer: str | None, input: str | None) -> Explanati
         source = report.input(input)
         asked = next((each.output for each in outcomes(report) if each.output.input == source.name), None)
         asked = asked or report.rows[source.name][source.key]
+        asked = max((head.row for head in heads_in(report, asked)), key=lambda row: row.longest_rf, default=asked)
     else:
         asked = report.row(layer, input)
     row = outcome_of(report, asked).local
     if row is None or row.rf is None:
         raise RFGraphError(f"layer '{asked.name}' has no local path from '{asked.input}' to explain")
     if layer is not None and row is not asked:
-        cause = f"is global via {asked.global_via}" if asked.global_via else f"is {asked.status}"
+        cause = f"is global via {report.label(asked.global_via)}" if asked.global_via else f"is {asked.status}"
         raise RFGraphError(
             f"layer '{asked.name}' {cause}; the last layer with a local field is {report.names.short[row.key]}"
         )
@@ -69,7 +73,15 @@ def explain(report: Analysis, layer: str | None, input: str | None) -> Explanati
             widest, narrowest = (_steps(report, row, at, routes[0], end[at] or 1) for routes, end in ends)
             axes.append(AxisPaths(source.axes[at], row.rf[at] or 1, widest, narrowest))
     return Explanation(
-        row.name, row.input, _count_paths(report, row), axes, row.global_via, row.status, source.time_axis
+        layer=row.name,
+        input=row.input,
+        paths=_count_paths(report, row),
+        axes=axes,
+        global_via=row.global_via,
+        status=row.status,
+        time_axis=source.time_axis,
+        label=report.names.short[row.key],
+        global_label=row.global_via and report.label(row.global_via),
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from rfgraph.engine.centres import Centres
 from rfgraph.engine.unread import unread_cells
 from rfgraph.graph.layers import upstream
-from rfgraph.graph.text import axis_names, dims, listing, number, per_axis
+from rfgraph.graph.text import axis_names, brief_listing, dims, listing, number, per_axis
 from rfgraph.report.core import Analysis, Input, once
 from rfgraph.report.heads import heads
 from rfgraph.report.outcome import last_telling, outcomes
@@ -20,7 +20,6 @@ from rfgraph.report.rows import Lengths, Row
 
 _RUNS_KEPT = 100
 _TINY_INPUT = 16  # a range that starts at or below this is set by the shortcuts, and says nothing of the design
-_LONGEST_LISTING = 60  # characters
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,8 @@ class Finding:
 @once
 def findings(report: Analysis) -> list[Finding]:
     found = []
-    sources = report.spatial_inputs
+    states = report.wiring(report.input()).states
+    sources = [source for source in report.spatial_inputs if source.key not in states]
     for source in sources:
         prefix = f"{source.name}: " if len(sources) > 1 else ""
         for seek in (_size_findings, _off_centre, _unread, _global):
@@ -54,8 +54,7 @@ Sought = Iterator[tuple[str, str, list[Row], dict[str, Any]]]
 
 
 def _names(report: Analysis, rows: list[Row]) -> str:
-    names = [report.names.short[row.key] for row in rows]
-    return listing(names) if len(listing(names)) <= _LONGEST_LISTING else listing(names, most=1)
+    return brief_listing([report.names.short[row.key] for row in rows])
 
 
 def _covers(field: Lengths, size: tuple[int, ...]) -> bool:

@@ -25,11 +25,19 @@ from rfgraph.report.verdicts.timing import Ahead, ahead, has_unlimited_history
 def tiling(report: Analysis, source: Input, tile: int | Sequence[int] | None) -> Tiling:
     # A file that runs at one size is judged there. The size asked about is then that of the whole picture.
     judged = report.at_own_size or report
-    plan = _plan(judged, judged.input(source.name), report.misfits)
+    plan = _labelled(_plan(judged, judged.input(source.name), report.misfits), judged)
     plan = replace(plan, size=list(source.size), inputs=[_grown(each, plan.size, source.size) for each in plan.inputs])
     if tile is None and None not in plan.fixed:
         return _with_tile(plan, [length or 0 for length in plan.fixed]) or plan
     return plan if tile is None else _with_asked_tile(plan, tile)
+
+
+def _labelled(plan: Tiling, report: Analysis) -> Tiling:
+    def labelled(seam: Seam) -> Seam:
+        return replace(seam, label=report.label(seam.layer))
+
+    causes = [cause and labelled(cause) for cause in plan.lookahead_causes]
+    return replace(plan, seams=list(map(labelled, plan.seams)), lookahead_causes=causes)
 
 
 def _plan(report: Analysis, source: Input, misfits: list[str]) -> Tiling:

@@ -13,6 +13,7 @@ from rfgraph.graph.steps import Shape
 from rfgraph.graph.value import Value
 from rfgraph.importers.model import Declared
 from rfgraph.importers.onnx import ops  # noqa: F401  (registers the rules)
+from rfgraph.importers.onnx.metadata import with_usual_size
 from rfgraph.importers.onnx.modules import Place, places
 from rfgraph.importers.onnx.node import RULES, Node
 from rfgraph.importers.onnx.order import in_order, names_read
@@ -42,6 +43,8 @@ class OnnxModel:
         if not self.inputs:
             raise RFGraphError("the model has no inputs")
         first = next(info for info in graph.input if info.name not in stored)
+        name = as_text(first.name)
+        self.inputs[name] = with_usual_size(self.inputs[name], proto)
         self.takes_tokens = first.type.tensor_type.elem_type in (pb.TensorProto.INT32, pb.TensorProto.INT64)
 
     def __getstate__(self) -> bytes:

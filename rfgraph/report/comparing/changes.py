@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any
 
@@ -25,6 +25,7 @@ class Change:
     after: Any
     also: Differences = field(default_factory=dict)  # the other traits of this layer that differ
     consequences: list[Change] = field(default_factory=list)  # later layers and verdicts that differ because of it
+    label: str = ""  # what the table calls the layer
 
     @classmethod
     def of(cls, layer: str, differences: Differences) -> Change:
@@ -34,11 +35,11 @@ class Change:
         return cls(layer, first, before, after, listed)
 
     def __str__(self) -> str:
-        text = f"{self.layer}: {'; '.join(self._phrases())}"
+        text = f"{self.label or self.layer}: {'; '.join(self._phrases())}"
         later = [each for each in self.consequences if each.layer != VERDICTS]
         if later:
-            last = later[-1]
-            text += f". With it {plural(len(later), 'later layer')} changed; at {last.layer}, {last._phrases()[0]}"
+            name, first = later[-1].label or later[-1].layer, later[-1]._phrases()[0]
+            text += f". With it {plural(len(later), 'later layer')} changed; at {name}, {first}"
         for verdicts in (each for each in self.consequences if each.layer == VERDICTS):
             text += f". Of the verdicts, {'; '.join(verdicts._phrases())}"
         return text
@@ -82,11 +83,16 @@ def changes(before: Data, after: Data, report: Analysis) -> list[Change]:
         comparison = _Comparison(before, after, old[old_name or ""], new[new_name or ""], report)
         for change in comparison.changes():
             found.setdefault((change.layer, change.what), change)  # a layer has a row for each input
-    causes = list(found.values())
+    causes = [_labelled(change, report) for change in found.values()]
     differences = _verdict_differences(before.get("verdicts"), after["verdicts"], explained=bool(causes))
     if differences:
         (causes[0].consequences if len(causes) == 1 else causes).append(Change.of(VERDICTS, differences))
     return causes
+
+
+def _labelled(change: Change, report: Analysis) -> Change:
+    label = "" if change.what == "removed" else report.label(change.layer)
+    return replace(change, label=label, consequences=[_labelled(each, report) for each in change.consequences])
 
 
 def _paired(old: list[str], new: list[str]) -> list[tuple[str | None, str | None]]:

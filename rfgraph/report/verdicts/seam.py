@@ -14,9 +14,10 @@ class Seam:
     axes: list[int]  # the input's axes on which it shows
     proved: bool  # if not, the layer is only not known to be harmless
     advice: str | None  # the next step
+    label: str = ""  # what the table calls the layer
 
     def __str__(self) -> str:
-        return f"{self.layer} {self.reason}" + (f"; {self.advice}" if self.advice else "")
+        return f"{self.label or self.layer} {self.reason}" + (f"; {self.advice}" if self.advice else "")
 
 
 TRY_IT = "'rfgraph verify' runs the model in pieces, and compares"
