@@ -192,6 +192,21 @@ def test_a_row_at_the_end_that_reads_far_counts_for_the_field():
     assert_field_is_real(masked(by_where, BAND | (QUERY == 5) & (KEY == 20)))
 
 
+def test_a_last_row_that_reads_every_key_is_no_mere_border():
+    wide = (abs(QUERY // 4 - KEY // 4) <= 2) & ((KEY - QUERY) % 2 == 0) | (KEY == QUERY - 1)
+    model = masked(by_where, wide | (QUERY == LENGTH - 1))
+    assert rfgraph.analyze(model)["y"].rf >= (LENGTH,)
+
+
+@pytest.mark.parametrize("mask", ["band", "chunks", "shifted blocks"])
+def test_attention_under_a_mask_that_repeats_runs_in_pieces(mask):
+    model = masked(by_where, REGULAR[mask])
+    assert rfgraph.analyze(model).tiling().seamless is True
+    result = rfgraph.verify(model)
+    assert not result.differences
+    assert [verdict.holds for verdict in result.verdicts] == [True, True]
+
+
 def test_a_mask_that_is_open_ahead_is_not_causal():
     assert rfgraph.analyze(masked(by_where, CAUSAL.T)).tiling().causal == [False]
 

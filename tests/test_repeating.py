@@ -101,3 +101,13 @@ def test_no_wrap_is_proved_behind_a_mask_that_cannot_be_read():
     choice.op_type, choice.input[:] = "Add", [choice.input[1], absent.weight(16, 64, 64)]
     model.graph.initializer.extend(absent.stored)
     assert rfgraph.analyze(model).tiling().seamless is None
+
+
+def test_an_assignment_to_an_empty_slice_changes_no_mask():
+    """Windows that are not shifted come with such a mask."""
+    net, band = Net([1, 12, 1]), abs(np.arange(12) - np.arange(12)[:, None]) < 2
+    places = net.op("Concat", *[np.zeros((12, 0, 1), np.int64)] * 2, axis=-1)
+    mask = net.op("ScatterND", band, places, np.zeros((12, 0), bool))
+    scores = net.op("Where", mask, net.op("MatMul", "x", net.op("Transpose", "x", perm=[0, 2, 1])), -np.inf)
+    net.op("MatMul", net.op("Softmax", scores), "x", name="y")
+    assert rfgraph.analyze(net.model())["y"].rf == (3,)

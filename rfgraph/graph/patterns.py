@@ -127,10 +127,8 @@ def _with_margins(pattern: MaskPattern, mask: Mask, regular: range) -> MaskPatte
             continue
         if len(cells) <= columns // 2 and np.array_equal(own, _row_of(taps, cells % columns, columns)):
             wraps = True
-        else:
-            read = np.flatnonzero(own.reshape(-1, columns).any(0))
-            if read.size and np.ptp(np.r_[read, cells[inside]]) >= len(cells):
-                return None
+        elif _widest(own | _row_of(taps[..., inside], cells[inside], columns)) > _widest(pattern.taps):
+            return None
         if row < regular.start:
             head = row + 1
         else:
@@ -138,6 +136,12 @@ def _with_margins(pattern: MaskPattern, mask: Mask, regular: range) -> MaskPatte
     if (pattern.endless[0] and tail) or (pattern.endless[1] and head):  # just the rows that would show it to be endless
         return None
     return pattern._replace(margins=(head, tail), wraps=wraps)
+
+
+def _widest(rows: Mask) -> int:
+    """From the first open column of a row to its last."""
+    spans = rows.shape[-1] - rows.argmax(-1) - rows[..., ::-1].argmax(-1)
+    return int(np.max(spans, where=rows.any(-1), initial=0))
 
 
 def _row_of(taps: Mask, cells: Cells, columns: int) -> Mask:
