@@ -188,6 +188,27 @@ def test_what_is_not_proved_is_withheld(step, words):
     assert not rfgraph.check(model, seamless=True, size=LENGTH)
 
 
+def rotary_attention(net, x):
+    angles = net.op("Mul", as_float(net, positions(net, x)), 0.3)
+
+    def turned(each):
+        first, second = net.op("Split", each, [1, 1], axis=1, outputs=2)
+        swapped = net.op("Concat", net.op("Neg", second), first, axis=1)
+        return net.op("Add", net.op("Mul", each, net.op("Cos", angles)), net.op("Mul", swapped, net.op("Sin", angles)))
+
+    scores = net.op("MatMul", net.op("Transpose", turned(x), perm=[0, 2, 1]), turned(centred(net, x)))
+    distance = net.op("Abs", net.op("Sub", net.op("Unsqueeze", positions(net, x), [1]), positions(net, x)))
+    weights = net.op("Softmax", net.op("Where", net.op("Less", distance, 3), scores, -np.inf), axis=-1)
+    return net.op("Transpose", net.op("MatMul", weights, net.op("Transpose", x, perm=[0, 2, 1])), perm=[0, 2, 1])
+
+
+def test_positions_that_cancel_in_attention_are_no_proof_of_a_seam():
+    net = line(centred, rotary_attention)
+    run, x = runner(net.model()), sample((1, 2, LENGTH))
+    np.testing.assert_allclose(run(x[..., 31:])[0][..., 8:], run(x)[0][..., 39:], atol=1e-4)
+    assert rfgraph.analyze(net.model(), size=LENGTH).tiling().seamless is None
+
+
 def test_a_constant_that_cannot_be_read_is_not_known_to_differ():
     net = Net([1, 2, LENGTH], weights="absent")
     net.op("Add", centred(net, "x"), net.weight(1, 2, LENGTH))

@@ -22,6 +22,7 @@ from rfgraph.engine.fields import Margins
 from rfgraph.graph.layers import Layer
 from rfgraph.graph.likeness import Codes, likeness, line_codes
 from rfgraph.graph.value import Made, Value
+from rfgraph.report.verdicts.cancelling import may_cancel
 from rfgraph.report.verdicts.copies import Copy
 from rfgraph.report.verdicts.growth import is_alike
 from rfgraph.report.verdicts.seam import Fault
@@ -29,6 +30,7 @@ from rfgraph.report.verdicts.seam import Fault
 _LONGEST_PERIOD = 1 << 12
 
 _VARIES = "mixes in a constant that differs from place to place"
+_MAY_CANCEL = "mixes in a constant that differs from place to place, but may cancel in attention, as a rotation does"
 _FROM_LENGTH = "mixes in a value that is made from the input's length"
 
 
@@ -61,6 +63,12 @@ def judge_constants(copy: Copy, others: list[Copy]) -> Judgement:
         for number, constant in enumerate(_constants_of(copy, layer)):
             if constant.made or _varying_axes(copy, layer, constant):
                 _judge(found, copy, others, layer, number)
+    varying = [fault.layer for fault in found.faults if fault.reason == _VARIES]
+    if may_cancel(copy, varying):
+        found.faults = [
+            fault._replace(reason=_MAY_CANCEL, proved=False) if fault.reason == _VARIES else fault
+            for fault in found.faults
+        ]
     return found
 
 
