@@ -74,6 +74,14 @@ def test_a_pickle_keeps_masks_but_needs_no_weights_and_no_file(tmp_path, from_fi
     assert (row.rf, row.status, row.global_via) == ((6,), "exact", None)
 
 
+@pytest.mark.parametrize("after", ["Relu", "Mystery"])
+def test_a_pickle_holds_no_weights_of_products_or_of_unknown_layers(after):
+    net = Net([1, 300, 40])
+    x = net.op("Transpose", net.op(after, net.conv(net.x, 3, channels=(300, 300))), perm=[0, 2, 1])
+    net.op("MatMul", x, net.weight(300, 300))
+    assert len(pickle.dumps(rfgraph.analyze(net.model()))) < 300 * 300 / 2
+
+
 def test_what_cannot_be_pickled_is_left_out_and_named():
     rules = ops.Rules()
     rules.add("Blur", "", lambda call: ops.pool(call[0], ops.Kernel(5)))

@@ -64,7 +64,7 @@ class Constant:
         """The way to compute it cannot be pickled, so its values are. Layers hold masks and biases, not kernels."""
         spent = self.budget.spent
         try:
-            return _restored, (type(self), self.size, self.repeating())
+            return _restored, (type(self), self.size, self.repeating().condensed())
         except (UnavailableError, RFGraphError, *MALFORMED) as error:
             return _restored, (type(self), self.size, UnavailableError(*error.args))
         finally:

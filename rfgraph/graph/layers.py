@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
@@ -73,6 +73,11 @@ class Layer:
     def __deepcopy__(self, memo: object) -> Self:
         """Edits are made to a node's attributes, never to this, so copies of a graph share it."""
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Where the shape is not known, the constants are all its other operands, weights too. Nothing reads them."""
+        kept = replace(self, constants=()) if self.shape is None else self
+        return Layer, tuple(getattr(kept, each.name) for each in fields(self))
 
     @property
     def steps(self) -> list[Step]:

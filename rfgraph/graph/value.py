@@ -63,6 +63,13 @@ class Value:
         self.doubt = doubt  # set when the shape is not known, to the status of whatever reads it
         self.items = items  # set for a sequence of tensors
 
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        """Stored numbers that a layer sums over are weights, and a pickle keeps only their shape."""
+        state = {slot: getattr(self, slot) for slot in self.__slots__}
+        if self.origin and isinstance(self.origin.step, steps.Reduce) and self.made is Made.OF_STORED:
+            state["origin"] = Origin((Value(self.origin.operands[0].shape),), self.origin.step)
+        return None, state
+
     @property
     def rank(self) -> int:
         return len(self.shape)

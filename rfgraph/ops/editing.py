@@ -135,7 +135,7 @@ class EditingBuilder(Builder):
 
     def _edited_layer(self, site: Site, rule: Apply, swap: Swap | None) -> list[Value]:
         edits = self.edits
-        if any(self._key_of(operand) is not None for operand in site.operands):
+        if edits.changes_shapes and any(self._key_of(operand) is not None for operand in site.operands):
             site.declared = None  # the shapes that the file states are those from before the edits
         if remerged := edits.remerged.get(site.call):
             branches = [self.value_of(source) for source in remerged.sources]
@@ -181,7 +181,8 @@ class EditingBuilder(Builder):
         lost = [promise.name for key, promise in edits.promises.items() if key not in self.layers]
         lost += [added.name for key, added in edits.added.items() if key not in self.layers]
         for name, error in self.misfits:
-            if lost or (len(error.shapes) > 1 and name not in edits.earlier_misfits):
+            is_broken_merge = edits.changes_shapes and len(error.shapes) > 1 and name not in edits.earlier_misfits
+            if lost or is_broken_merge:
                 return f"node '{name}' does not fit what it now reads: {error}"
         if not self.misfits:
             stuck = edits.shown_calls - edits.removed_calls
@@ -198,8 +199,8 @@ def _require_kept(promise: Promise, layer: Layer) -> None:
     """The last guard against an edit that took no effect, or another one than the graph shows."""
     if {link.source for link in layer.links} != promise.sources:
         raise RFGraphError(
-            f"node '{promise.name}' ({layer.op}) cannot be given these edges: it is a part of a larger operation, "
-            "or does not use such an operand. Rewire the nodes around it, or put a node of your own in its place"
+            f"node '{promise.name}' ({layer.op}) cannot be given these edges: it is a part of a larger operation. "
+            "If its operator has several outputs, rewire them all alike; else put a node of your own in its place"
         )
     if layer.shape is None:
         return

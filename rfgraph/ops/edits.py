@@ -84,3 +84,7 @@ class Edits:
     @property
     def rewires(self) -> bool:
         return bool(self.swaps or self.remerged)
+
+    @property
+    def changes_shapes(self) -> bool:
+        return self.rewires or bool(self.windows)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import networkx as nx
 
 from rfgraph.engine.fields import Fields
-from rfgraph.errors import RFGraphError, TooSmallError, argument
+from rfgraph.errors import MisfitError, RFGraphError, argument
 from rfgraph.graph.layers import Layer, facts_of, layers_of, rebuilt, upstream
 from rfgraph.graph.shapes import InputShapes, ShapeLike, as_shape, for_each_axis
 from rfgraph.graph.steps import Shape
@@ -85,9 +85,9 @@ class _Request:
         try:
             found = self.traced(graph)
             layers, outputs = _part(graph, found, self.source, self.target)
-        except TooSmallError as error:
+        except MisfitError as error:
             advice = accepted_sizes(graph, facts.inputs[0])
-            raise TooSmallError(f"{error}: {advice}" if advice else str(error)) from None
+            raise type(error)(f"{error}: {advice}" if advice else str(error)) from None
         _require_a_window(graph, found)
         first = next((key for key, fields in found.items() if fields.axes), None)
         inputs = [

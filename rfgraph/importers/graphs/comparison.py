@@ -255,6 +255,8 @@ class Comparison:
         for name, value in attributes_of(layer).items():
             if name not in ("kind", *read.KINDS[kind]) and _same(attributes.get(name), value):
                 del attributes[name]
+        if layer.windows and kind != "Input":
+            attributes.setdefault("channel_axis", wiring.channel_axis_of(layer))
         if layer.rounding == "up" and kind in ("Conv", "Pool"):
             attributes.setdefault("rounding", "up")
         return attributes

@@ -69,6 +69,10 @@ def _keeps_layout(layer: Layer) -> bool:
     return not any(isinstance(step, moves) for step in layer.steps)
 
 
+def channel_axis_of(window: Layer) -> int:
+    return -1 if window.windows[0].axis == 1 else 1
+
+
 def channel_axis_near(keys: Iterable[str], layers: Mapping[str, Layer]) -> int | None:
     """Where the nearest window that shares these tensors' layout has its channels."""
     neighbours: dict[str, list[str]] = {}
@@ -80,5 +84,5 @@ def channel_axis_near(keys: Iterable[str], layers: Mapping[str, Layer]) -> int |
         for near in _distances(key, neighbours):
             layer = layers[near]
             if layer.windows and _keeps_layout(layer):
-                return -1 if layer.windows[0].axis == 1 else 1
+                return channel_axis_of(layer)
     return None

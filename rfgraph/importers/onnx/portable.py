@@ -1,5 +1,6 @@
 """An ONNX model as a pickle holds it: complete in itself, and without its weights."""
 
+import zlib
 from math import prod
 
 from rfgraph.errors import RFGraphError
@@ -27,4 +28,8 @@ def without_weights(model: Proto, store: Store) -> bytes:
         tensor.raw_data = data
         if not is_needed:
             tensor.external_data.add(key=HEAD_ONLY)
-    return bytes(copy.SerializeToString())
+    return zlib.compress(copy.SerializeToString(), 1)
+
+
+def unpacked(data: bytes) -> Proto:
+    return pb.ModelProto.FromString(zlib.decompress(data))

@@ -17,7 +17,7 @@ from rfgraph.importers.onnx.metadata import with_usual_size
 from rfgraph.importers.onnx.modules import Place, places
 from rfgraph.importers.onnx.node import RULES, Node
 from rfgraph.importers.onnx.order import in_order, names_read
-from rfgraph.importers.onnx.portable import without_weights
+from rfgraph.importers.onnx.portable import unpacked, without_weights
 from rfgraph.importers.onnx.schema import Proto, as_text, pb
 from rfgraph.importers.onnx.tensors import Store
 from rfgraph.ops.builder import Builder, Site
@@ -51,7 +51,7 @@ class OnnxModel:
         return without_weights(self.proto, self.store)
 
     def __setstate__(self, data: bytes) -> None:
-        OnnxModel.__init__(self, pb.ModelProto.FromString(data), Store())
+        OnnxModel.__init__(self, unpacked(data), Store())
 
     @cached_property
     def declared(self) -> dict[str, Declared]:
