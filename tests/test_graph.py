@@ -321,3 +321,15 @@ def test_a_report_is_not_moved_by_later_edits():
     report = rfgraph.analyze(graph)
     graph.clear()
     assert report.tiling().multiple == [32, 32] and len(report.graph) > len(report)
+
+
+def test_a_name_is_shown_in_place_of_the_label():
+    graph = example()
+    graph.nodes["a"]["name"] = "stem"
+    report = rfgraph.analyze(graph)
+    assert report["stem"].rf == (7, 7) and "stem" in str(report)
+
+
+def test_a_graph_cannot_be_run():
+    with pytest.raises(RFGraphError, match="needs the model itself"):
+        rfgraph.verify(example())

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import networkx as nx
 import numpy as np
 
 from rfgraph.errors import MisfitError, RFGraphError, TooSmallError, argument, no_such
@@ -20,17 +21,16 @@ from rfgraph.importers import sizing
 from rfgraph.importers.edited import EditedModel
 from rfgraph.importers.files import Piped, files_of, read_model, rereadable, title_of
 from rfgraph.importers.formats import Opened, Request, read_object
-from rfgraph.importers.layer_list import LayerSpecs, chain
 from rfgraph.importers.model import LeftOut, Model, Suggested
 from rfgraph.ops.assume import Assumption, parse_assumption
 from rfgraph.ops.builder import Builder
-from rfgraph.ops.editing import EditingBuilder
 from rfgraph.ops.own_rules import Rules, RulesLike, load_rules
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
     from rfgraph.graph.layers import Graph
+    from rfgraph.importers.layer_list import LayerSpecs
 
     ModelLike = str | os.PathLike[str] | ModelProto
 
@@ -65,6 +65,8 @@ def from_layers(layers: LayerSpecs, size: ShapeLike = (224, 224)) -> Graph:
 
 
 def layer_recipe(layers: LayerSpecs, size: Shape) -> Recipe:
+    from rfgraph.importers.layer_list import chain
+
     return Recipe(chain(layers, size), "layers", {})
 
 
@@ -88,6 +90,10 @@ def open_recipe(
 
 
 def _open(model: ModelLike, request: Request) -> Opened:
+    if isinstance(model, nx.Graph):
+        raise RFGraphError(
+            "this needs the model itself, not its graph; a graph is for rfgraph.analyze and rfgraph.check"
+        )
     if not isinstance(model, str | os.PathLike):
         return read_object(model, request)
     path, title = rereadable(model), title_of(model)
@@ -178,6 +184,8 @@ class Recipe:
 
     def _builder(self, shapes: Mapping[str, Shape]) -> Builder:
         if isinstance(self.model, EditedModel):
+            from rfgraph.ops.editing import EditingBuilder
+
             return EditingBuilder(self.title, shapes, self.assumptions, self.rules, edits=self.model.edits)
         return Builder(self.title, shapes, self.assumptions, self.rules)
 

@@ -11,10 +11,10 @@ from rfgraph.graph.layers import Layer, assembled, facts_of
 from rfgraph.graph.value import Value
 from rfgraph.importers.model import Declared, Model
 from rfgraph.ops.builder import Builder
-from rfgraph.ops.edits import Edits
 
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
+    from rfgraph.ops.edits import Edits
 
 
 @dataclass(eq=False, repr=False)
@@ -54,7 +54,7 @@ class EditedModel:
                 layer,
                 key=labels[key],
                 name=edits.names.get(key, layer.name),
-                label="" if key in edits.names else layer.label,
+                label=self._shown_name(key, layer),
                 order=order,
                 links=tuple(link._replace(source=labels[link.source]) for link in layer.links),
             )
@@ -75,6 +75,13 @@ class EditedModel:
             built=layers,
         )
         return assembled(relabelled)
+
+    def _shown_name(self, key: str, layer: Layer) -> str:
+        """Empty where the node's label is its name."""
+        name = self.edits.names.get(key)
+        if name is None:
+            return layer.label
+        return "" if name == self.edits.labels.get(key, key) else name
 
     def _kept(self, layers: Mapping[str, Layer]) -> dict[str, Layer]:
         """A layer that did not fit when the graph was edited had no node to remove. It goes with what it reads."""

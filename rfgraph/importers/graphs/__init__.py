@@ -15,7 +15,6 @@ from rfgraph.errors import RFGraphError
 from rfgraph.graph.layers import Facts, assembled, attributes_of
 from rfgraph.importers import Recipe
 from rfgraph.importers.edited import EditedModel
-from rfgraph.ops.edits import Edits
 
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
@@ -32,6 +31,7 @@ def followed(graph: nx.Graph[Any]) -> Graph:
         has_links = all("links" in edge for edges in graph.pred.values() for edge in edges.values())
         return graph if is_fixed and has_links else assembled(facts)
     from rfgraph.importers.graphs.comparison import Comparison
+    from rfgraph.ops.edits import Edits
 
     if isinstance(facts, Facts):
         recipe, given = facts.source
