@@ -44,6 +44,7 @@ def in_another_process(value, expression):
 @pytest.mark.parametrize("copied", [lambda value: pickle.loads(pickle.dumps(value)), copy.deepcopy])
 def test_a_copied_report_answers_as_the_original(model, copied):
     report = rfgraph.analyze(model)
+    assert report.render("html") and report.to_dict()  # what these keep must not hinder a copy
     twin, last = copied(report), report.outputs[0]
     assert (twin.to_dict(), str(twin), twin.tiling()) == (report.to_dict(), str(report), report.tiling())
     assert twin.region(last, (5, 5)) == report.region(last, (5, 5))

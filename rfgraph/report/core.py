@@ -80,6 +80,10 @@ class Analysis:
         self.answers: dict[object, Any] = {}  # kept by `once`
         self._real: dict[tuple[str, str], Reaches] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What `once` has kept is worked out again."""
+        return vars(self) | {"answers": {}}
+
     def __getitem__(self, layer: str | SupportsIndex) -> Row:
         """By name, or by place among `layers`."""
         if not isinstance(layer, SupportsIndex):
