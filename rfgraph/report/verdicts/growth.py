@@ -50,7 +50,7 @@ def growth_faults(copy: Copy, other: Copy, at: int) -> Iterator[Fault]:
     layer, reason = found[0]
     departing = {each.key for each, _ in found}
     # Beyond extra padding a window reads zeros, which is just what it may read at the map's own end.
-    only_pads = any(isinstance(step, Pad) for step in layer.steps)
+    only_pads = any(isinstance(step, Pad) for each in (layer, other.layers[layer.key]) for step in each.steps)
     slides = any(_slides_along(copy, each, at) for each, _ in found)
     shows = not departing.isdisjoint(copy.outputs)
     yield Fault(layer, at, reason, shows or (slides and not only_pads))

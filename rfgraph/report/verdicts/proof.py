@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from itertools import count
-from math import gcd, lcm
+from math import gcd, lcm, prod
 
 from rfgraph.graph.steps import AxisMap, Status
 from rfgraph.report.verdicts.constants import Judgement, judge_constants
@@ -23,6 +23,7 @@ _SUFFICIENT = (1024, 256, 64)
 _FAR = (1 << 19, 1 << 14, 1 << 11)
 _SHORTEST_COPY = 32
 _FACTORS = (2,) * 8 + (3, 3, 5, 7, 7)  # of the multiples to which models pad their input
+_USUAL_FACTORS = (2, 3, 4, 5, 8, 16, 32, 64)
 _ROUNDS = 3
 
 
@@ -181,12 +182,11 @@ def _padding_multiple(copies: Copies, proof: Proof, departing: list[int]) -> lis
         return other is not None and not _departs(proof.base, other, at)
 
     wanted = list(proof.multiple)
-    if _holds_lists(proof.base):
-        return wanted
     for at in departing:
-        step = wanted[at]
-        for factor in _FACTORS:
-            step *= factor
+        if _holds_lists(proof.base):  # a long copy would be slow, so try the usual steps in turn
+            wanted[at] *= next((factor for factor in _USUAL_FACTORS if follows(at, wanted[at] * factor)), 1)
+            continue
+        step = wanted[at] * prod(_FACTORS)
         if follows(at, step):
             for factor in reversed(_FACTORS):
                 step //= factor if follows(at, step // factor) else 1

@@ -30,9 +30,7 @@ def ahead(proof: Proof, at: int, is_chunked: bool) -> Ahead:
     unlimited = [each for each in found if each.most is None]
     proved = [each for each in found if each.causal is False]
     if unlimited:
-        worst = next((each for each in unlimited if each.causal is False), unlimited[0])
-        # Beside an output that is not known, one that surely looks ahead settles the verdict but not the figure.
-        return worst if worst.causal is False or not proved else worst._replace(fault=proved[0].fault, causal=False)
+        return next((each for each in unlimited if each.causal is False), unlimited[0])
     worst = max(found, key=lambda each: (each.most, each.causal is not True))
     steady = max(each.steady or 0 for each in found)
     return worst._replace(
