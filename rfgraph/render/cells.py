@@ -7,6 +7,7 @@ from fractions import Fraction
 from math import isclose
 from typing import TYPE_CHECKING
 
+from rfgraph.graph.layers import facts_of
 from rfgraph.graph.steps import Transposed
 from rfgraph.graph.text import dims, duration, joined, number, per_axis, printable
 from rfgraph.report.folding import Part
@@ -24,7 +25,10 @@ TEXT_COLUMNS = ("layer", "op", "note")  # the others hold figures
 def shown_rows(report: Analysis, source: Input, everything: bool) -> list[Row]:
     outputs = set(report.output_keys)
     rows = [row for row in report.layers if row.input == source.name]
-    return rows if everything else [row for row in rows if row.key in outputs or is_telling(report, row)]
+    if everything:
+        return rows
+    variables = set(facts_of(report.graph).hidden_state.values())
+    return [row for row in rows if row.key not in variables and (row.key in outputs or is_telling(report, row))]
 
 
 def shown_inputs(report: Analysis, everything: bool) -> list[Input]:

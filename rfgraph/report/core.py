@@ -77,7 +77,7 @@ class Analysis:
         ]
         self.warnings = facts_of(graph).warnings + [_assumption(each) for each in inputs if each.assumed and each.axes]
         self.warnings += self.size_warnings
-        self.answers: dict[object, Any] = {}  # kept by `once`
+        self.answers: dict[str, Any] = {}  # kept by `once`, under the question's name
         self._real: dict[tuple[str, str], Reaches] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -167,12 +167,13 @@ def _assumption(source: Input) -> str:
 
 def once(question: Callable[[Analysis], Found]) -> Callable[[Analysis], Found]:
     """Work the answer out once for each report. Callers share it, so they must not change it."""
+    name = f"{question.__module__}.{question.__name__}"
 
     @wraps(question)
     def ask(report: Analysis) -> Found:
-        if question not in report.answers:
-            report.answers[question] = question(report)
-        found: Found = report.answers[question]
+        if name not in report.answers:
+            report.answers[name] = question(report)
+        found: Found = report.answers[name]
         return found
 
     return ask

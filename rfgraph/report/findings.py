@@ -62,7 +62,7 @@ def _covers(field: Lengths, size: tuple[int, ...]) -> bool:
 
 
 def _size_findings(report: Analysis, source: Input) -> Sought:
-    if source.is_chunk:  # its input is one call's worth, and not the signal
+    if report.wiring(report.input()).states:  # its input is one call's worth, and not the signal
         return
     rows, size = report.rows[source.name], source.size
     local = [row for row in rows.values() if row.rf is not None and row.status == "exact"]
@@ -90,7 +90,8 @@ def _size_findings(report: Analysis, source: Input) -> Sought:
     is_range = max(least) > _TINY_INPUT and all(low <= high for low, high in zip(least, most))
     classifies = any(each.output.input == source.name and each.output.rf is None for each in outcomes(report))
     is_too_large = classifies and any(length > high for length, high in zip(size, most))
-    if is_range and (past or idle or is_too_large):
+    is_too_small = (past or idle) and (classifies or not source.is_guessed)
+    if is_range and (is_too_small or is_too_large):
         message = (
             f"Inputs from {dims(least)} to {dims(most)} use the whole network: "
             "every convolution adds context, and some unit sees it all."
@@ -101,7 +102,8 @@ def _size_findings(report: Analysis, source: Input) -> Sought:
 def _has_one_scale(report: Analysis, source: Input) -> bool:
     """Whether the convolutions tell what size suits the model: all layers are known, and no others bring context."""
     is_known = not report.misfits and all(row.is_known for row in report.rows[source.name].values())
-    return is_known and not heads(report) and not _has_attention(report, source)
+    sees_all = any(each.output.rf and each.output.global_via for each in outcomes(report))
+    return is_known and not sees_all and not heads(report) and not _has_attention(report, source)
 
 
 def _has_attention(report: Analysis, source: Input) -> bool:

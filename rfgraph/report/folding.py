@@ -54,9 +54,8 @@ class Tree:
     def __init__(self, report: Analysis, rows: Sequence[Row]) -> None:
         self._report = report
         self._prefixes = {row.key: _prefixes(report, row) for row in rows}
-        self._parents = _nearest(report, rows)
         self._readers: dict[str, list[str]] = {row.key: [] for row in rows}
-        for key, parents in self._parents.items():
+        for key, parents in _nearest(report, rows).items():
             for parent in parents:
                 self._readers[parent].append(key)
         self.top = self._gathered(self._split(list(rows), 0), _MOST_AT_TOP)
@@ -94,18 +93,13 @@ class Tree:
     def _is_in_one_piece(self, group: list[Row]) -> bool:
         """A module has finished before anything else reads it. The layers called Conv_1, Conv_2, ... have not."""
         keys, end = {row.key for row in group}, self._order(group[-1].key)
-        if all(self._order(reader) > end for key in keys for reader in self._readers[key] if reader not in keys):
-            return True
-        # A backbone's early maps may be read before its last one is computed. It then has a single way in.
-        return len({parent for key in keys for parent in self._parents[key] if parent not in keys}) < 2 and all(
-            self._report.nodes[key].module for key in keys
-        )
+        return all(self._order(reader) > end for key in keys for reader in self._readers[key] if reader not in keys)
 
     def _gathered(self, parts: list[Part], most: int) -> list[Part]:
         """In at most `most` parts: runs at one stride, and failing that, runs of equal length."""
         if len(parts) <= most:
             return parts
-        runs = list(_stages(parts))
+        runs = list(self._stages(parts))
         if not 1 < len(runs) < len(parts):
             length = ceil(len(parts) / min(most, _MOST_CHILDREN // 2))
             runs = [parts[start : start + length] for start in range(0, len(parts), length)]
@@ -117,11 +111,12 @@ class Tree:
     def _part(self, children: list[Part], prefix: str = "") -> Part:
         rows = sorted((row for child in children for row in child.rows), key=lambda row: self._order(row.key))
         keys = {row.key for row in rows}
-        own = self._module_output(prefix, rows)
-        if own is not None:
-            return Part(own, rows, children, prefix)
         exits = [row for row in rows if not self._readers[row.key] or not keys.issuperset(self._readers[row.key])]
-        return Part(max(reversed(exits), key=lambda row: row.longest_rf), rows, children)
+        widest = max(reversed(exits), key=lambda row: (self._is_map(row), row.longest_rf))
+        own = self._module_output(prefix, rows)
+        if own is not None and (own.longest_rf >= widest.longest_rf or not self._is_map(widest)):
+            return Part(own, rows, children, prefix)
+        return Part(widest, rows, children)  # also for a list of branches, whose last says nothing of the others
 
     def _module_output(self, prefix: str, rows: list[Row]) -> Row | None:
         if not prefix or not all(self._report.nodes[row.key].module for row in rows):
@@ -131,15 +126,20 @@ class Tree:
         except RFGraphError:  # it ends beyond the part that is reported on
             return None
 
+    def _is_map(self, row: Row) -> bool:
+        """Not so a gate, which is pooled down to one cell."""
+        size = self._report.input(row.input).size
+        return any(step is not None and abs(step) < length for step, length in zip(row.stride or (), size))
 
-def _stages(parts: list[Part]) -> Iterator[list[Part]]:
-    """Runs at one stride. A gate, which has none, stays in its run; what follows the last map is a run of its own."""
-    last = max((at for at, part in enumerate(parts) if part.row.stride), default=-1)
-    strides: list[object] = []
-    for at, part in enumerate(parts):
-        strides.append(None if at > last else part.row.stride or (strides[-1] if strides else None))
-    for _, run in groupby(zip(strides, parts), key=lambda pair: pair[0]):
-        yield [part for _, part in run]
+    def _stages(self, parts: list[Part]) -> Iterator[list[Part]]:
+        """Runs at one stride. A gate stays in its run; what follows the last map is a run of its own."""
+        maps = {at: part.row.stride for at, part in enumerate(parts) if self._is_map(part.row)}
+        last, stride, strides = max(maps, default=-1), None, []
+        for at in range(len(parts)):
+            stride = maps.get(at, stride if at < last else None)
+            strides.append(stride)
+        for _, run in groupby(zip(strides, parts), key=lambda pair: pair[0]):
+            yield [part for _, part in run]
 
 
 def _prefixes(report: Analysis, row: Row) -> list[str]:

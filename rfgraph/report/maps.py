@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from rfgraph.report.core import Analysis
 from rfgraph.report.outcome import is_telling
 from rfgraph.report.regions import spatial_dims
@@ -19,8 +21,7 @@ def map_size(report: Analysis, row: Row) -> list[int]:
     if 0 < len(dims) < len(source.axes):
         placings = [source.fields.course(row.key, axis).placing for axis in source.axes]
         cells = [placing.cells for placing in placings if placing is not None]
-        # The engine may have traced a larger copy of the model, whose counts are not this one's.
-        if len(cells) == len(placings) and source.fields.layers[row.key].shape == row.shape:
+        if len(cells) == len(placings) and prod(cells) == prod(row.shape[dim] for dim in dims):
             return cells
     return [row.shape[dim] for dim in dims]
 
