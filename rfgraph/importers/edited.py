@@ -65,6 +65,7 @@ class EditedModel:
             inputs=[labels[key] for key in facts.inputs if key in kept],
             outputs=[labels[key] for key in facts.outputs if key in kept],
             assumed={labels[key] for key in facts.assumed if key in kept},
+            usual={labels[key] for key in facts.usual if key in kept},
             any_rank={labels[key] for key in facts.any_rank if key in kept},
             resizable={labels[key] for key in facts.resizable if key in kept},
             fixed={labels[key]: lengths for key, lengths in facts.fixed.items() if key in kept},

@@ -84,7 +84,7 @@ def _check_depth(depth: object) -> None:
 def _section(report: Analysis, source: Input, options: Options, rate: float | None) -> Section:
     heading = [f"{printable(report.title)}: {cells.heading(report, source)}", *cells.rate_lines(report, source, rate)]
     root = report.nodes[source.key]
-    if report.measured_from_layer and root.links and may_convolve(report, root):
+    if report.measured_from_layer and not source.name.startswith(BEFORE) and may_convolve(report, root):
         name = report.names.short[root.key]
         whole = argument("source", BEFORE + name)
         heading.append(options.spell(f"Measured from the output of {name}; {whole} starts at its input."))
@@ -166,7 +166,6 @@ def _next_depth(section: Section) -> int:
 def _keys_in(sections: list[Section], name: str) -> set[str]:
     """The layers of a folded row, of a module, or of a name or pattern."""
     report = sections[0].report
-    parts = [part for each in sections for part in each.parts if part.children]
     layers = in_module(report.nodes, name) or matching(report.nodes, report.names, name)
-    keys = {layer.key for layer in layers}
-    return keys | {row.key for part in parts if not part.module and {part.row.key} == keys for row in part.rows}
+    named = [part for each in sections for part in each.parts if part.label(each.report) == name]
+    return {layer.key for layer in layers} | {row.key for part in named for row in part.rows}

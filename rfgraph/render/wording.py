@@ -135,20 +135,19 @@ def _pace(report: Analysis, output: Row, rate: float | None) -> list[str]:
 
 def _later(stage: LaterStage) -> Statement:
     details = tuple(_with_overlap(stage.report, each) for each in _outputs(stage.report, None))
-    return Statement(f"The convolutional part after that, with {argument('source', stage.source)}", "", None, details)
+    return Statement(
+        f"Behind that, the last convolutional part ({argument('source', stage.source)})", "", None, details
+    )
 
 
 def _with_overlap(report: Analysis, statement: Statement) -> Statement:
     """Pieces need the halo at the least. Whether that is enough is for `tiling` to prove."""
     row = statement.row
-    if row is None or row.global_via or row.status != "exact" or row.key not in _output_ends(report):
+    is_output = any(each.output is row for each in outcomes(report))
+    if row is None or not is_output or row.global_via or row.status != "exact":
         return statement
     source = report.input(row.input)
     if any(source.fields.course(row.key, axis).placing is None for axis in source.axes):
         return statement
     halos = [ceil(max(source.fields.halo([row.key], axis))) for axis in source.axes]
     return statement._replace(text=f"{statement.text}, overlap {per_axis(halos)} or more")
-
-
-def _output_ends(report: Analysis) -> set[str]:
-    return {each.output.key for each in outcomes(report) if each.output.rf}

@@ -27,6 +27,10 @@ class Part:
     children: list[Part] = field(default_factory=list)  # none for a single row
     module: str = ""  # its name, if it is a module; a stage goes by the name of `row`
 
+    @property
+    def has_field(self) -> bool:
+        return any(row.rf for row in self.rows)
+
     def label(self, report: Analysis) -> str:
         """A name that `report.row` takes, and that gives `row`."""
         return self.module or report.names.short[self.row.key]
@@ -37,6 +41,11 @@ def at_depth(parts: list[Part], depth: int) -> list[Part]:
     while depth > 1 and any(part.children for part in parts):
         parts, depth = [child for part in parts for child in part.children or [part]], depth - 1
     return parts
+
+
+def _one_deeper(parts: list[Part]) -> list[Part]:
+    """Rows with no field all say the same, so they stay folded."""
+    return [child for part in parts for child in (part.children if part.children and part.has_field else [part])]
 
 
 def opened(parts: list[Part], keys: Collection[str]) -> list[Part]:
@@ -58,15 +67,15 @@ class Tree:
         for key, parents in _nearest(report, rows).items():
             for parent in parents:
                 self._readers[parent].append(key)
-        self.top = self._gathered(self._split(list(rows), 0), _MOST_AT_TOP)
+        self.top = self._gathered(self._without_fields(self._split(list(rows), 0)), _MOST_AT_TOP)
 
     def within(self, room: int) -> list[Part]:
         """At most this many parts: the first level that fills half the room, or else the last that fits."""
         parts = self._gathered(self.top, room)
-        while len(parts) < room // 2 and len(parts) < len(deeper := at_depth(parts, 2)) <= room:
+        while len(parts) < room // 2 and len(parts) < len(deeper := _one_deeper(parts)) <= room:
             parts = deeper
         for part in sorted(parts, key=lambda part: -len(part.rows)):  # if that is bare, open the largest
-            if len(parts) < room // 2 and part.children:
+            if len(parts) < room // 2 and part.children and part.has_field:
                 at = parts.index(part)
                 parts = [*parts[:at], *self._gathered(part.children, room - len(parts) + 1), *parts[at + 1 :]]
         return parts
@@ -86,6 +95,14 @@ class Tree:
             else:
                 parts += inner
         return sorted(parts, key=lambda part: self._order(part.rows[-1].key))
+
+    def _without_fields(self, parts: list[Part]) -> list[Part]:
+        """With each long run of global or dynamic parts as one."""
+        merged: list[Part] = []
+        for has_field, found in groupby(parts, key=lambda part: part.has_field):
+            run = list(found)
+            merged += run if has_field or len(run) <= 3 else [self._part(self._gathered(run, _MOST_CHILDREN))]
+        return merged
 
     def _order(self, key: str) -> int:
         return self._report.nodes[key].order
