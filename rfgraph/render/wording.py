@@ -70,8 +70,15 @@ def _outputs(report: Analysis, rate: float | None) -> Iterator[Statement]:
         text = _joining(report, each.output, len(details)) if details else answer(report, each, rate)
         alike.setdefault((text, details, each.output.input), []).append(each)
     for (text, details, source), group in alike.items():
-        subject = brief_listing([each.output.tensor for each in group]) + (f" from {source}" if several else "")
+        subject = brief_listing([_subject(report, each.output) for each in group]) + (
+            f" from {source}" if several else ""
+        )
         yield Statement(subject, text, None if details else group[0].local, details)
+
+
+def _subject(report: Analysis, output: Row) -> str:
+    """The model's own outputs are known by their tensors, and a layer that the user stopped at by its name."""
+    return output.tensor if report.target is None else report.names.short[output.key]
 
 
 def _heads(report: Analysis, output: Row, rate: float | None) -> tuple[Statement, ...]:
