@@ -14,6 +14,7 @@ from rfgraph.errors import RFGraphError, argument
 from rfgraph.graph.text import decode
 from rfgraph.importers.formats import COMMENTS, ONNX_TEXT, ModelFile, Request, read_file
 from rfgraph.importers.model import Model
+from rfgraph.importers.tensorflow_files import file_advice, folder_advice
 
 PathLike = str | os.PathLike[str]
 
@@ -30,7 +31,6 @@ _WRONG_BINARIES = (
     (rb"\x80[\x02-\x05]", f"a Python pickle, such as a PyTorch checkpoint; {_EXPORT} with torch.onnx.export"),
     (rb"PK\x03\x04", "a zip archive, such as a PyTorch or Keras model; unpack it, or " + _EXPORT),
     (rb".{4}ORTM", "an ONNX Runtime .ort file; pass the .onnx file that it was made from"),
-    (rb"\x89HDF", f"an HDF5 file, such as Keras or Caffe weights; pass the prototxt, or {_EXPORT}"),
     (rb".{4}\0{4}\{\s*\"", f"a safetensors file, which holds only weights; {_EXPORT}"),
     (rb"\x1f\x8b|\xfd7zXZ|BZh\d|7z\xbc\xaf|Rar!|.{257}ustar", "a compressed file or an archive; unpack it first"),
     (rb"\x89PNG|\xff\xd8\xff|GIF8", f"a picture; pass the model first, and the picture with {argument('image')}"),
@@ -103,6 +103,8 @@ def _opened(path: PathLike) -> Iterator[IO[bytes]]:
             with open(path, "rb") as stream:
                 yield stream
     except IsADirectoryError:
+        if advice := folder_advice(Path(path)):
+            raise RFGraphError(f"this is {advice}") from None
         inside = sorted(
             file.name for file in Path(path).iterdir() if file.suffix.lower() in (".onnx", ".prototxt", ".tflite")
         )
@@ -180,6 +182,8 @@ def read_stream(stream: IO[bytes], path: Path | None, request: Request) -> Model
     problems = [what for pattern, what in _WRONG_TEXTS if is_text and re.match(pattern, text)]
     if head[0] != 0x08:  # ONNX files begin with this tag
         problems += [what for pattern, what in _WRONG_BINARIES if not is_text and re.match(pattern, head, re.DOTALL)]
+    if not is_text and (advice := file_advice(head, path or Path("model"))):
+        problems.insert(0, advice)
     if problems:
         raise RFGraphError(f"this is {problems[0]}")
     whole_text = None

@@ -64,7 +64,10 @@ FILES = (
 )
 
 # These take the object, and return an `Opened`.
-OBJECTS = (Format(_is_onnx_proto, "onnx:read_proto"),)
+OBJECTS = (
+    Format(instance_of("keras", "Model"), "keras:read_model"),  # on one backend it is a PyTorch module too
+    Format(_is_onnx_proto, "onnx:read_proto"),
+)
 
 
 def read_file(file: ModelFile, request: Request) -> Model:
