@@ -1,8 +1,10 @@
 """Seeded mutations of the fixtures: each must end in a report or an RFGraphError, and soon.
 
-python scripts/mutate.py 100000 [FIRST_SEED]
+python scripts/mutate.py [tflite] 100000 [FIRST_SEED]
 """
 
+import contextlib
+import pickle
 import random
 import re
 import sys
@@ -89,12 +91,77 @@ def fields_changed(data, choose):
     return model.SerializeToString()
 
 
-def attempt(seed, path):
-    """True for a report and False for a refusal; anything else is raised."""
-    choose = random.Random(seed)
+@cache
+def tflite_samples():
+    from tflite_models import examples, packed
+
+    return [(pickle.dumps(net.model), packed(net.model)) for net in examples().values()]
+
+
+def tflite_fields_changed(model, choose):
+    from ai_edge_litert import schema_py_generated as schema
+
+    from rfgraph.importers.tflite.walk import RULES
+
+    numbers = [number for number in NUMBERS if abs(number) < 2**31] + [2**31 - 1]
+    for _ in range(choose.randint(1, 3)):
+        graph, kind = choose.choice(model.subgraphs[:1] * 2 + model.subgraphs), choose.randrange(8)
+        operator, tensor = choose.choice(graph.operators), choose.choice(graph.tensors)
+        options = operator.builtinOptions or operator.builtinOptions2
+        wiring = choose.choice((operator.inputs, operator.inputs, operator.outputs, graph.inputs, graph.outputs))
+        if kind == 0:
+            code, rule = model.operatorCodes[operator.opcodeIndex], choose.choice(list(RULES))
+            code.builtinCode = getattr(schema.BuiltinOperator, "CUSTOM" if rule.domain else rule.name)
+            code.deprecatedBuiltinCode, code.customCode = min(code.builtinCode, 127), rule.name
+        elif kind == 1:
+            at = choose.randint(0, len(wiring))
+            wiring[at : at + choose.randint(0, 1)] = [choose.randrange(-1, len(graph.tensors))]
+        elif kind == 2:
+            del choose.choice((wiring, tensor.shape))[-1:]
+        elif kind == 3 and options and vars(options):
+            field = choose.choice(list(vars(options)))
+            if isinstance(getattr(options, field), int):
+                setattr(options, field, choose.choice(numbers))
+        elif kind == 4 and tensor.shape:
+            tensor.shape[choose.randrange(len(tensor.shape))] = choose.choice(numbers)
+        elif kind == 5:
+            tensor.type, tensor.isVariable = choose.randrange(20), choose.random() < 0.2
+        elif kind == 6 and graph.inputs:
+            free = graph.tensors[graph.inputs[0]]
+            free.shapeSignature = [choose.choice((-1, length)) for length in free.shape]
+        elif lists := [each for each in graph.tensors if each.buffer and each.type == schema.TensorType.INT32]:
+            buffer = model.buffers[choose.choice(lists).buffer]
+            at = 4 * choose.randrange(len(buffer.data) // 4 or 1)
+            stored = choose.choice(numbers).to_bytes(4, "little", signed=True)
+            buffer.data = [*buffer.data[:at], *stored, *buffer.data[at + 4 :]]
+    return model
+
+
+def tflite_mutant(seed, choose):
+    from tflite_models import packed
+
+    pickled, data = choose.choice(tflite_samples())
+    if seed % 4 == 0:
+        return bytes_changed(data, choose)
+    if seed % 4 >= 2:
+        with contextlib.suppress(TypeError):  # the number is too large for its field
+            return packed(tflite_fields_changed(pickle.loads(pickled), choose))
+    data = bytearray(data)  # bytes that stay in place keep most offsets whole
+    for _ in range(choose.randint(1, 4)):
+        data[choose.randrange(len(data))] = choose.choice((0, 1, 4, 127, 255, choose.randrange(256)))
+    return bytes(data)
+
+
+def onnx_or_caffe_mutant(seed, choose):
     is_binary = seed % 2
     change = choose.choice((bytes_changed, fields_changed if is_binary else words_changed))
-    path.write_bytes(change(choose.choice(samples()[is_binary]), choose))
+    return change(choose.choice(samples()[is_binary]), choose)
+
+
+def attempt(seed, path, mutant=onnx_or_caffe_mutant):
+    """True for a report and False for a refusal; anything else is raised."""
+    choose = random.Random(seed)
+    path.write_bytes(mutant(seed, choose))
     try:
         with warnings.catch_warnings(action="error", category=RuntimeWarning):
             report = rfgraph.analyze(path)
@@ -107,13 +174,14 @@ def attempt(seed, path):
 
 
 if __name__ == "__main__":
-    count, first = (*map(int, sys.argv[1:]), 0)[:2]
+    mutant = tflite_mutant if "tflite" in sys.argv else onnx_or_caffe_mutant
+    count, first = (*(int(word) for word in sys.argv[1:] if word != "tflite"), 0)[:2]
     reports = failures = slowest = 0
     with tempfile.TemporaryDirectory() as scratch:
         for seed in range(first, first + count):
             start = time.perf_counter()
             try:
-                reports += attempt(seed, Path(scratch) / "model")
+                reports += attempt(seed, Path(scratch) / "model", mutant)
             except Exception as error:
                 failures += 1
                 print(f"seed {seed}: {error!r} at {traceback.extract_tb(error.__traceback__)[-1]}", flush=True)

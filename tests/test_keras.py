@@ -49,7 +49,7 @@ def test_layers_have_their_names_and_the_fields_that_running_shows(keras):
     assert [report[name].rf[0] for name in ("stem", "norm", "drop", "shared", "shared#2")] == [5, 5, 5, 13, 21]
     assert (report["stem"].name, report["stem"].shape) == ("stem", (1, 20, 20, 4))
     assert report.outputs == ["head"] and report.tiling().seamless is True
-    assert rfgraph.analyze(report.graph, source="shared")["shared#2"].rf == (5, 5)
+    assert rfgraph.analyze(report.graph, source="shared", target="sum")["shared#2"].rf == (5, 5)
     assert [vars(layer).get("call") for layer in model.layers] == calls
 
 
