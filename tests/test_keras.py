@@ -58,6 +58,13 @@ def test_free_lengths(keras):
     assert (report["head"].shape, report["head"].rf) == ((1, 16, 12, 2), (23, 23))
 
 
+def test_grouped_convolutions_and_gelu_are_followed_and_verified(keras):
+    grouped = keras.layers.Conv2D(4, 3, groups=2, activation="gelu", name="grouped")
+    model = keras.Sequential([keras.Input((16, 16, 4)), grouped, keras.layers.Conv2D(2, 3, name="last")])
+    assert rfgraph.analyze(model)["last"].rf == (5, 5)
+    assert rfgraph.verify(model).ok
+
+
 def test_a_subclass_with_two_outputs(keras):
     class Causal(keras.Model):
         def __init__(self):

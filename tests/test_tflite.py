@@ -150,6 +150,12 @@ def test_verify_catches_a_wrong_rule_and_runs_a_part(path):
     assert "outside its region" in rfgraph.verify(path, rules=rules).differences[0]
 
 
+def test_verify_sees_past_a_saturated_output(path):
+    net = Lite((1, 12, 12, 2))
+    score = net.op("ADD", net.conv(0, (3, 3)), net.const(500, "f4"), options=table("AddOptions"))
+    assert rfgraph.verify(net.gives(net.op("LOGISTIC", score)).saved(path)).ok
+
+
 def test_a_variable_is_carried_state(path, cli):
     report = rfgraph.analyze(streaming().saved(path))
     plan = report.tiling()

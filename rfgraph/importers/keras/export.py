@@ -89,7 +89,8 @@ def _export(model: Any, inputs: Any) -> Exported:
     class Tapped(keras.Model):  # type: ignore[misc]
         def call(self, flat: Any, training: bool = False) -> list[Any]:
             nonlocal seen
-            with _recorded(model) as calls, keras.StatelessScope() as scope:  # which keeps variables as they are
+            # The scope keeps the model's variables as they are.
+            with _recorded(model) as calls, _inlined(), keras.StatelessScope() as scope:
                 result = model(keras.tree.pack_sequence_as(inputs, list(flat)), training=False)
             own, tensors = _tensors(result), [tensor for _, tensor in calls]
             tensors += [tensor for tensor in own if not any(tensor is each for each in tensors)]
@@ -102,7 +103,36 @@ def _export(model: Any, inputs: Any) -> Exported:
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         path = str(Path(folder) / "model.onnx")
         tapped.export(path, format="onnx", input_signature=[keras.tree.flatten(inputs)], verbose=False)
-        return seen._replace(proto=onnx.load(path))
+        proto = onnx.load(path)
+    _spell_out_erfc(proto.graph)
+    return seen._replace(proto=proto)
+
+
+@contextmanager
+def _inlined() -> Iterator[None]:
+    """On TensorFlow, Keras puts a grouped convolution in a compiled function, which the converter cannot open."""
+    if keras.backend.backend() != "tensorflow":
+        yield
+        return
+    import tensorflow as tf
+
+    was_eager = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(was_eager)
+
+
+def _spell_out_erfc(graph: Proto) -> None:
+    """TensorFlow's GELU uses Erfc, which ONNX lacks and the converter leaves in place. It is 1 - Erf."""
+    for at in reversed([at for at, node in enumerate(graph.node) if node.op_type == "Erfc"]):
+        node, make = graph.node[at], onnx.helper.make_node
+        x, erf, unit, one = node.input[0], *(f"{node.output[0]}/{part}" for part in ("erf", "unit", "one"))
+        node.op_type, node.input[:] = "Sub", [one, erf]
+        graph.node.insert(at, make("CastLike", [unit, x], [one]))
+        graph.node.insert(at, make("Constant", [], [unit], value_float=1.0))
+        graph.node.insert(at, make("Erf", [x], [erf]))
 
 
 @contextmanager

@@ -18,21 +18,32 @@ if TYPE_CHECKING:
     from rfgraph.importers.tflite.walk import TfliteModel
 
 _FAILURES = (ValueError, RuntimeError)  # what LiteRT raises
+_SQUASHING = frozenset(("LOGISTIC", "TANH", "QUANTIZE", "DEQUANTIZE"))
 
 
 class TfliteRunner:
     """Runs a signature, or its part from the tensor `source` to the tensors `outputs`.
 
     Every call starts from the model's first state. Quantised tensors are passed as the whole numbers that they hold.
+    With `unsquashed`, each output is taken before a last sigmoid or rounding, which may flatten all its changes.
     """
 
     filled: Sequence[str] = ()
 
-    def __init__(self, model: TfliteModel, source: str | None = None, outputs: Sequence[str] | None = None) -> None:
+    def __init__(
+        self,
+        model: TfliteModel,
+        source: str | None = None,
+        outputs: Sequence[str] | None = None,
+        *,
+        unsquashed: bool = False,
+    ) -> None:
         graph = model.subgraphs[model.signature.subgraph]
         self.outputs = list(dict.fromkeys(outputs or [model.names[index] for index in graph.outputs]))
         ends = {name: _index(model, name) for name in self.outputs}
         starts = [*graph.inputs, *([_index(model, source)] if source else [])]
+        if unsquashed:
+            ends = {name: _before_squashing(graph, index, starts) for name, index in ends.items()}
         places, needed = _needed(graph, starts, list(ends.values()))
         fed = {model.names[index]: index for index in starts if index in needed}
         self.inputs = [_port(graph, name, index) for name, index in fed.items()]
@@ -65,6 +76,13 @@ def _index(model: TfliteModel, name: str) -> int:
     if name not in model.names:
         raise RunError(f"'{name}' lies inside an operator, a loop or a branch")
     return model.names.index(name)
+
+
+def _before_squashing(graph: Subgraph, index: int, starts: list[int]) -> int:
+    for operator in reversed(graph.operators):
+        if operator.name in _SQUASHING and operator.outputs == [index] and operator.inputs[0] not in starts:
+            index = operator.inputs[0]
+    return index
 
 
 def _needed(graph: Subgraph, starts: list[int], ends: list[int]) -> tuple[list[int], set[int]]:

@@ -14,3 +14,7 @@ class TfliteBench(Bench):
 
     def runner(self, source: str | None, outputs: Sequence[str]) -> TfliteRunner:
         return TfliteRunner(self._model, source, outputs)
+
+    def runner_on_other_weights(self, source: str | None, outputs: Sequence[str]) -> TfliteRunner:
+        """A detector that is sure of its no gives a quantised 0 for any noise, but its score still moves."""
+        return TfliteRunner(self._model, source, outputs, unsquashed=True)
