@@ -297,6 +297,15 @@ def test_an_edit_that_cannot_be_followed_is_refused_by_name(edit, words):
         rfgraph.analyze(graph)
 
 
+def test_two_new_operands_that_could_stand_either_way_round_are_refused():
+    graph = branching()
+    graph.remove_nodes_from(["split", "split_1"])
+    graph.add_nodes_from(["one", "other"], kind="Pool", kernel=1)
+    graph.add_edges_from([("a", "one"), ("a", "other"), ("one", "product"), ("other", "product")])
+    with pytest.raises(RFGraphError, match=r"node 'product'.*not clear"):
+        rfgraph.analyze(graph)
+
+
 def test_a_stride_that_breaks_a_merge_is_refused():
     graph = loaded("residual.onnx")
     graph.nodes["block1_a"]["stride"] = 2

@@ -194,6 +194,12 @@ class Comparison:
         pairs = wiring.paired(lost, gained, self._before, self._after)
         dropped = [old for old in lost if old not in pairs]
         extra = [new for new in gained if new not in pairs.values()]
+        is_sum = wiring.is_plain_merge(layer) and layer.concat is None  # so the order of its branches is of no account
+        if dropped and extra and not is_sum and key not in self._edits.added:
+            raise RFGraphError(
+                f"it is not clear which of its new edges replaces that from '{dropped[0]}'; "
+                "change one edge, analyse that, and go on with a copy of the report's graph"
+            )
         operands = [self._key_of[link.source] for link in layer.links]
         sources = (*(pairs.get(old, old) for old in operands if old not in dropped), *extra)
         edits = self._edits

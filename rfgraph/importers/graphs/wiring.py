@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from rfgraph.errors import RFGraphError
 from rfgraph.graph import steps
 from rfgraph.graph.layers import Layer
 
@@ -31,11 +30,6 @@ def paired(lost: Sequence[str], gained: Sequence[str], before: Edges, after: Edg
     lost_left, gained_left = [old for old in lost if old not in pairs], [n for n in gained if n not in pairs.values()]
     if len(lost_left) == len(gained_left) == 1:
         pairs[lost_left[0]] = gained_left[0]
-    elif lost_left and gained_left:
-        raise RFGraphError(
-            f"it is not clear which of {', '.join(gained_left)} takes the place of which of {', '.join(lost_left)}; "
-            "change one of its edges, analyse that, and go on from the report's graph"
-        )
     return pairs
 
 
