@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
     from rfgraph.importers import ModelLike
     from rfgraph.report.blueprint import Reanalyse
+    from rfgraph.runtime.overlaps import Overlaps
+    from rfgraph.runtime.samples.feed import Sample
 
 
 def analyze(
@@ -103,6 +105,25 @@ class Report(Analysis):
     def tiling(self, tile: int | Sequence[int] | None = None, input: str | None = None) -> Tiling:
         """How to run the model in pieces, with the same result as in one go. `tile` is the size of a piece."""
         return tiling(self, self._reanalyse, self.input(input), tile)
+
+    def overlaps(
+        self,
+        sample: Sample,
+        tolerance: float | None = None,
+        *,
+        tile: int | Sequence[int] | None = None,
+        input: str | None = None,
+        progress: bool = False,
+        **scaling: Any,
+    ) -> Overlaps:
+        """Tile a sample with one overlap after another, on the trained weights, and list the error and the waste.
+
+        docs/measuring.md describes samples, and the `scaling` options: scale, mean, std and rate.
+        """
+        from rfgraph.api.samples import Scaling, try_overlaps
+
+        source = self.input(input)
+        return try_overlaps(self, self._reanalyse, source, sample, Scaling(**scaling), tolerance, tile, progress)
 
     def explain(self, layer: str | None = None, input: str | None = None) -> Explanation:
         """The widest and narrowest path to a layer; by default to the last local one before the first output."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rfgraph.cli import handlers
 from rfgraph.cli.job import Job
-from rfgraph.cli.options import ANALYSIS, AXES, FOLDING, INPUT, RESULT, RULES, SHAPE, SIGNATURE, Option, option
+from rfgraph.cli.options import ANALYSIS, AXES, FOLDING, INPUT, RESULT, RULES, SCALING, SHAPE, SIGNATURE, Option, option
 from rfgraph.render.formats import FORMATS
 
 
@@ -64,11 +64,15 @@ COMMANDS = (
         description="Overlap for running in pieces; history and look-ahead for streaming.",
         options=(
             option("--tile", "the size of a piece, to get its core and the share of work wasted", metavar="SIZE"),
+            option("--sample", "try overlaps on this picture, sound or .npy file", metavar="FILE", action="append"),
+            option("--tolerance", "find the least overlap whose largest error is within this", metavar="T", type=float),
+            *SCALING,
             INPUT,
             *ANALYSIS,
         ),
         examples={
             "unet.onnx --tile 512": "the core and the waste of such a tile",
+            "unet.onnx --sample photo.jpg --tolerance 0.01": "the overlap that is enough",
             "vocoder.onnx --output-rate 22050": "in milliseconds too",
             "denoiser.onnx --time-axis 3 --rate 100": "a spectrogram, 100 frames a second",
         },

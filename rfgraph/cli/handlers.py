@@ -63,9 +63,19 @@ def _index(text: str) -> list[Part]:
 
 
 def tile(job: Job) -> int:
+    if job.has_samples():
+        return _overlaps(job)
     analysed = job.analysed()
     plan = analysed.tiling(job.arguments.tile, job.arguments.input)
     return job.answer(plan, analysed, plan.input)
+
+
+def _overlaps(job: Job) -> int:
+    if len(job.arguments.sample) > 1:
+        raise RFGraphError("tile takes one --sample; choose the hardest")
+    analysed = job.analysed()
+    options = job.given("tolerance", "tile", "input", "scale", "mean", "std")
+    return job.answer(analysed.overlaps(job.arguments.sample[0], **options, rate=job.rate, progress=True))
 
 
 def explain(job: Job) -> int:

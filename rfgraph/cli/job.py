@@ -48,6 +48,7 @@ class Job:
         inputs = self.models if self.baseline is None else [*self.models, self.baseline]
         protected: list[PathLike] = [file for path in inputs for file in files_of(path)]
         protected += [path for path in (self.arguments.image, *(self.arguments.rules or ())) if path]
+        protected += self.arguments.sample or ()
         refuse_to_overwrite(self.output, protected)
         return protected
 
@@ -55,6 +56,12 @@ class Job:
         """Those of these options that the user gave, as keywords for the library."""
         values = {name: getattr(self.arguments, name) for name in names}
         return {name: value for name, value in values.items() if value is not None}
+
+    def has_samples(self) -> bool:
+        for name in self.given("tolerance", "scale", "mean", "std"):
+            if not self.arguments.sample:
+                raise RFGraphError(f"--{name} is for a sample; add --sample FILE")
+        return bool(self.arguments.sample)
 
     def analysis_options(self) -> dict[str, Any]:
         """The keywords for `analyze`."""
@@ -86,11 +93,13 @@ class Job:
     def analysed(self) -> Report:
         """Also settles the rate, and prints the warnings."""
         from rfgraph.api.report import analyze
+        from rfgraph.graph.layers import facts_of
         from rfgraph.report.rates import input_rate, rate_warnings
 
         arguments = self.arguments
         report = analyze(self.model(), **self.analysis_options())
-        console.warn(report.warnings)
+        # Samples bring their own size, so an assumed one is no matter.
+        console.warn(facts_of(report.graph).warnings if arguments.sample else report.warnings)
         if self.given("rate", "output_rate"):
             self.rate = input_rate(report, arguments.rate, arguments.output_rate, arguments.input)
             console.warn(rate_warnings(report, self.rate, arguments.output_rate is not None))

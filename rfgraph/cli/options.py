@@ -48,6 +48,13 @@ def _dimensions(text: str) -> list[int]:
     return [_dimension(word) for word in re.split(r"[,\s]+", text.strip("[](), "))]
 
 
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(word) for word in re.split(r"[,\s]+", text.strip("[](), "))]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text.strip()}' should be a number, or one for each channel") from None
+
+
 SHAPE = (
     option("--size", "the input's spatial size, such as 480x640; one number for all axes", MODEL, metavar="HxW"),
     option("--input-shape", "a whole shape, such as 1x3x224x224", MODEL, metavar="[NAME=]SHAPE", action="append"),
@@ -104,6 +111,11 @@ FOLDING = (
 )
 RULES = option("--rules", "your own rules: a Python file or a module", MODEL, metavar="FILE", action="append")
 ANALYSIS = (*SHAPE, *AXES, *READING, RULES, *RATES)
+SCALING = (
+    option("--scale", "multiply a sample by this; a picture starts from 0..1, a sound -1..1", metavar="N", type=float),
+    option("--mean", "then subtract this, such as 0.485,0.456,0.406", metavar="N[,N...]", type=_numbers),
+    option("--std", "then divide by this, such as 0.229,0.224,0.225", metavar="N[,N...]", type=_numbers),
+)
 INPUT = option("--input", "which input, if the model has several", metavar="NAME")
 
 

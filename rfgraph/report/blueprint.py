@@ -53,6 +53,8 @@ class Blueprint:
 
     def shortfall(self, at: int) -> int:
         """What a piece must hold after its core just to give the core's units, for want of padding."""
+        if self.plan.seamless:
+            return max(crop.shortfall[at] for crop in self.plan.outputs)
         found = (output.axes[at] for output in self.signal_outputs)
         return max([0, *(ceil(self.plan.size[at] - each.units / each.scale - 1e-6) for each in found if each)])
 

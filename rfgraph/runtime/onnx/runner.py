@@ -20,6 +20,7 @@ from rfgraph.runtime.onnx.session import (
     open_session,
     opsets_of,
     plain_options,
+    quick_options,
     require_known_opset,
 )
 from rfgraph.runtime.onnx.weights import USUAL_GAIN, Weights, forget_uniform_weights
@@ -46,6 +47,7 @@ class OnnxRunner:
         *,
         gain: float = USUAL_GAIN,
         fill_uniform: bool = False,
+        is_optimised: bool = False,
     ) -> None:
         require_known_opset(opsets_of(model.proto))
         proto = without_functions(model.proto)
@@ -60,7 +62,7 @@ class OnnxRunner:
         stored = {tensor.name for tensor in graph.initializer}
         self.inputs = [_port(info, graph) for info in graph.input if info.name not in stored]
 
-        options = plain_options()
+        options = quick_options() if is_optimised else plain_options()
         # The session may borrow these arrays, so they must live as long as it does.
         self._weights = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in weights.large.values()]
         options.add_external_initializers(list(weights.large), self._weights)

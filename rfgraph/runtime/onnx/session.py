@@ -23,6 +23,14 @@ def plain_options() -> Any:
     return options
 
 
+def quick_options() -> Any:
+    """Its own defaults, which fuse nodes and use every core."""
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # a busy machine would crawl
+    options.log_severity_level = 4
+    return options
+
+
 def open_session(model: Proto, options: Any) -> Any:
     return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0)
 

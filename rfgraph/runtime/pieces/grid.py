@@ -31,6 +31,7 @@ class Grid:
     lengths: list[int]
     padded: list[int]  # with the zeros that bring it to a size that the model can cover
     overlap: Sides
+    core: list[int]
     spans: list[list[Span]]
 
     @property
@@ -68,14 +69,15 @@ def grid_for(
         if not is_whole and not any(output.axes[at] for output in blueprint.outputs):
             raise unjoinable(blueprint.signal_outputs[0].name, plan.axes[at])
         if is_one_piece:
+            cores[at] = length
             found.append([Span(slice(0, length), 0, None)])
             continue
-        step = _usable_core(blueprint, at, cores[at], sides[at])
+        cores[at] = _usable_core(blueprint, at, cores[at], sides[at])
         shortest = blueprint.shortest[at]
         if overlap is not None:  # a sliver at the end would have other statistics than the rest
-            shortest = max(shortest, step + min(sides[at]))
-        found.append(spans(length, step, sides[at], shortest, plan.multiple[at]))
-    return Grid(list(lengths), padded, sides, found)
+            shortest = max(shortest, cores[at] + min(sides[at]))
+        found.append(spans(length, cores[at], sides[at], shortest, plan.multiple[at]))
+    return Grid(list(lengths), padded, sides, cores, found)
 
 
 def _padded(blueprint: Blueprint, at: int, length: int) -> int:
@@ -94,12 +96,13 @@ def _proved_overlap(blueprint: Blueprint) -> Sides:
 
 
 def _given_overlap(blueprint: Blueprint, overlap: OverlapLike) -> Sides:
-    """Rounded up, so that each piece starts at a multiple and has the same remainder as the whole."""
+    """Rounded up, so that each piece starts at a multiple, and is padded inside the model as the whole is."""
     plan, sides = blueprint.plan, []
     for at, given in enumerate(_overlap_per_axis(overlap, len(plan.axes))):
         shortfall, multiple = blueprint.shortfall(at), plan.multiple[at]
         before, after = (given[0], given[0] + shortfall) if len(given) == 1 else (given[0], max(given[1], shortfall))
-        sides.append([before + -before % multiple, after + (plan.size[at] - after) % multiple])
+        remainder = plan.size[at] if plan.overlap is None else plan.overlap[at][1]
+        sides.append([before + -before % multiple, after + (remainder - after) % multiple])
     return sides
 
 

@@ -25,6 +25,10 @@ class Bench:
         """For the part from the tensor `source` to the tensors `outputs`."""
         raise NotImplementedError
 
+    def quick_runner(self, source: str | None, outputs: Sequence[str]) -> Runner:
+        """The same as users run it, with whatever shortcuts its runtime takes."""
+        return self.runner(source, outputs)
+
     def runner_on_other_weights(self, source: str | None, outputs: Sequence[str]) -> Runner | None:
         """For a second try, where the model's weights hide a dependence."""
         return None
@@ -45,13 +49,21 @@ _BENCHES = {
 }
 
 
-def bench_for(model: Model, title: str) -> Bench:
+def _entry_for(model: Model) -> _Entry | None:
     packages = (kind.__module__.removeprefix("rfgraph.importers.").partition(".")[0] for kind in type(model).__mro__)
-    entry = next((_BENCHES[package] for package in packages if package in _BENCHES), None)
+    return next((_BENCHES[package] for package in packages if package in _BENCHES), None)
+
+
+def has_bench(model: Model) -> bool:
+    return _entry_for(model) is not None
+
+
+def bench_for(model: Model, title: str, purpose: str = "verify") -> Bench:
+    entry = _entry_for(model)
     if entry is None:
         raise RFGraphError(f"{title}: verify runs ONNX and TFLite models, and this is a Caffe net")
     if missing := [package for module, package in entry.packages.items() if find_spec(module) is None]:
-        raise RFGraphError(f"verify needs more packages: pip install {' '.join(missing)}")
+        raise RFGraphError(f"{purpose} needs more packages: pip install {' '.join(missing)}")
     module, _, name = entry.bench.partition(":")
     try:
         bench: Bench = getattr(import_module(f"rfgraph.runtime.{module}"), name)(model)

@@ -19,6 +19,9 @@ class OnnxBench(Bench):
     def runner(self, source: str | None, outputs: Sequence[str]) -> OnnxRunner:
         return OnnxRunner(self._model, source, outputs)
 
+    def quick_runner(self, source: str | None, outputs: Sequence[str]) -> OnnxRunner:
+        return OnnxRunner(self._model, source, outputs, is_optimised=True)
+
     def runner_on_other_weights(self, source: str | None, outputs: Sequence[str]) -> OnnxRunner:
         return OnnxRunner(self._model, source, outputs, gain=1, fill_uniform=True)
 

@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 
 from rfgraph.graph.text import dims
 from rfgraph.report.plan import Tiling
+from rfgraph.runtime.distance import distance
 from rfgraph.runtime.runner import RunError, Runner
 from rfgraph.runtime.verify.claims import ModelClaims, Output
 from rfgraph.runtime.verify.result import Verdict
 from rfgraph.runtime.verify.whole.dependence import check_dependence
-from rfgraph.runtime.verify.whole.experiment import Experiment, distance
+from rfgraph.runtime.verify.whole.experiment import Experiment
 from rfgraph.runtime.verify.whole.findings import Findings
 from rfgraph.runtime.verify.whole.lookahead import time_verdicts
 from rfgraph.runtime.verify.whole.pieces import seam_verdict

@@ -9,10 +9,11 @@ from math import ceil, floor, inf, prod
 import numpy as np
 
 from rfgraph.report.plan import Tiling
+from rfgraph.runtime.distance import distance
 from rfgraph.runtime.runner import Array, Arrays, RunError
 from rfgraph.runtime.verify.claims import Output, Place
 from rfgraph.runtime.verify.result import Verdict
-from rfgraph.runtime.verify.whole.experiment import Experiment, Shape, cut, distance
+from rfgraph.runtime.verify.whole.experiment import Experiment, Shape, cut
 
 _LARGEST_INPUT = 1 << 24  # elements, when it has to be lengthened to hold two pieces
 
