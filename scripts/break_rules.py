@@ -20,7 +20,7 @@ from _pytest.runner import runtestprotocol
 
 from rfgraph.graph.constant import UnavailableError
 from rfgraph.graph.outputs import Output, data_driven
-from rfgraph.graph.steps import AxisMap, Prefix, Reduce, Slice, Status, Take, Window
+from rfgraph.graph.steps import AxisMap, Prefix, Reduce, Slice, Status, Strided, Take
 from rfgraph.graph.value import Value
 from rfgraph.importers.caffe import RULES as CAFFE_RULES
 from rfgraph.importers.onnx.node import Node
@@ -72,7 +72,7 @@ def _thinned(steps):
             for axis in step.axes:
                 x = x.mapped(Take(axis, x.shape[axis], 1, np.zeros((1, 1), np.int64)))
             thinned += [*x.steps, step]
-        elif isinstance(step, Window) and step.count > 1:
+        elif isinstance(step, Strided) and step.count > 1:
             thinned += x.mapped(replace(step, kernel=step.kernel - 1)).steps
         elif isinstance(step, AxisMap) and step.count > 1:
             half = step.length // 2

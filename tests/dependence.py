@@ -87,10 +87,10 @@ def claim_for(graph, output, axis):
     if end is None:
         return Claim(Status.EXACT, np.full(2, -np.inf), (False, False))
     fields = Fields.trace(layers, facts_of(graph).inputs[0], [axis])
-    status, (trail,) = fields.status(end.key), fields.trails(end.key)
-    reach = fields.real(layers, end.key).get(axis) if status < Status.DYNAMIC else None
-    table = reach.expanded(end.shape) if reach else np.full(2, -np.inf)
-    return Claim(status, table, (bool(trail.before), bool(trail.after)))
+    status, course = fields.status(end.key), fields.course(end.key, axis)
+    spans = fields.boxes(layers, end.key).of_every_unit(0) if status < Status.DYNAMIC else None
+    table = np.array([-spans[0], spans[1]]) if spans else np.full(2, -np.inf)
+    return Claim(status, table, (bool(course.before), bool(course.after)))
 
 
 def is_reached(claim, found, length, ignored):

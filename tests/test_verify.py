@@ -4,9 +4,10 @@ from conftest import FIXTURES
 from models import Net
 
 import rfgraph
+from rfgraph.engine import figures
+from rfgraph.engine.results import AxisFigures
 from rfgraph.graph import steps
 from rfgraph.importers.onnx.node import RULES
-from rfgraph.report import rows
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.onnx")), ids=lambda path: path.stem)
@@ -30,7 +31,7 @@ def test_it_catches_a_window_that_ignores_its_padding(cli, monkeypatch):
 
 @pytest.mark.parametrize("error", [-1, 1])
 def test_it_catches_a_wrong_field_where_the_regions_are_right(monkeypatch, error):
-    monkeypatch.setattr(rows, "widest_unit", lambda reach, length: (reach.width + error, True))
+    monkeypatch.setattr(figures, "AxisFigures", lambda rf, *rest: AxisFigures(rf + error, *rest))
     assert f"conv1: rf on axis 2 is {11 + error}, measured 11" in rfgraph.verify(FIXTURES / "alexnet.onnx").differences
 
 
@@ -51,6 +52,6 @@ def test_it_names_what_it_cannot_measure(cli, tmp_path):
 
 @pytest.mark.parametrize("error", [-1, 1])
 def test_it_catches_a_wrong_start_where_the_regions_are_right(monkeypatch, error):
-    start = rows._start
-    monkeypatch.setattr(rows, "_start", lambda reach: start(reach) + error)
+    start = figures._start
+    monkeypatch.setattr(figures, "_start", lambda reach: start(reach) + error)
     assert "stride and start on axis 2" in rfgraph.verify(FIXTURES / "causal.onnx").differences[0]

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from rfgraph.engine import merge
+from rfgraph.engine.effects import Effects
 from rfgraph.engine.reach import Reaches, Table
-from rfgraph.engine.rules import Effects, carry
-from rfgraph.engine.trace import Cut
+from rfgraph.engine.rules import carry
+from rfgraph.engine.states import Cut
 from rfgraph.graph.layers import Layer, Link
 from rfgraph.graph.steps import NO_CELL, AxisMap, Status, Step
 

@@ -1,45 +1,55 @@
 """How far apart the centres of the branches at a merge are."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
-from rfgraph.engine.fields import Fields
-from rfgraph.engine.reach import Reach
-from rfgraph.engine.rules import Effects, carry
+from rfgraph.engine.effects import Effects
+from rfgraph.engine.figures import repeats
+from rfgraph.engine.reach import Reach, Reaches
+from rfgraph.engine.rules import carry
+from rfgraph.engine.trace import Trace
 
 
 class Centres:
-    def __init__(self, fields: Fields) -> None:
-        self._fields = fields
+    def __init__(self, trace: Trace, axes: Sequence[int]) -> None:
+        self._trace, self._axes = trace, axes
         self._known: dict[Reach, float | None] = {}
 
     def offset(self, key: str) -> float:
         """The greatest distance on any axis, in input positions."""
-        layer, trace = self._fields.layers[key], self._fields.joint
-        arrivals = [
-            (number, carry(trace.states[link.source].reaches, link.steps, defaultdict(Effects)))
+        layer, states = self._trace.layers[key], self._trace.states
+        arrivals = {
+            number: carry(states[link.source].reaches, link.steps, defaultdict(Effects))
             for number, link in enumerate(layer.links)
-            if link.source in trace.states
-        ]
-        results = {axis: reach for axis, reach in trace.states[key].reaches.items() if axis in self._fields.axes}
-        spread = 0.0
-        for axis, result in results.items():
-            if result.open is None or (layer.concat and layer.concat.axis in result.whole_dims):
+            if link.source in states
+        }
+        offset = 0.0
+        for axis in self._axes:
+            result = states[key].reaches.get(axis)
+            if result is None or result.open is None or (layer.concat and layer.concat.axis in result.whole_dims):
                 continue
-            flattened = any(other is not result and other.whole_dims & result.whole_dims for other in results.values())
-            centres = []
-            for number, reaches in arrivals:
-                reach = reaches.get(axis) if (key, number, axis) not in trace.cuts else None
-                if reach and reach.open is not None and (centre := self._centre(reach)) is not None:
-                    repeats = 1 if flattened else reach.digits[reach.open].inner
-                    centres.append(centre - reach.pitch * (repeats - 1) / repeats / 2)
-            spread = max(spread, max(centres, default=0) - min(centres, default=0))
-        return spread
+            local = [reaches for number, reaches in arrivals.items() if (key, number, axis) not in self._trace.cuts]
+            centres = [centre for reaches in local if (centre := self._first_unit(reaches, axis)) is not None]
+            if centres:
+                offset = max(offset, max(centres) - min(centres))
+        return offset
 
-    def _centre(self, reach: Reach) -> float | None:
-        """Of the unit at position 0, averaged over a period."""
+    def _first_unit(self, reaches: Reaches, axis: int) -> float | None:
+        """Its centre. The units that repeat one cell are taken to be spread evenly about that cell's."""
+        reach = reaches.get(axis)
+        if reach is None:
+            return None
         if reach not in self._known:
-            table = reach.table
-            regular = not reach.drifts and not reach.has_holes
-            middle = float(table[1].sum() - table[0].sum()) / table.size if regular else None
-            self._known[reach] = None if middle is None else middle - reach.pitch * (reach.period - 1) / 2
-        return self._known[reach]
+            self._known[reach] = _first_cell(reach)
+        centre = self._known[reach]
+        others = [reaches[other] for other in self._axes if other != axis and other in reaches]
+        count = repeats(reach, others) or 1
+        return None if centre is None else centre - reach.pitch * (count - 1) / count / 2
+
+
+def _first_cell(reach: Reach) -> float | None:
+    """The centre of the cell at position 0, averaged over a period."""
+    if reach.open is None or reach.regularity or reach.has_holes:
+        return None
+    mean = float(reach.table[1].sum() - reach.table[0].sum()) / reach.table.size
+    return mean - reach.pitch * (reach.period - 1) / 2

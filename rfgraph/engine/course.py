@@ -1,4 +1,4 @@
-"""Where one input axis has come to lie in a tensor: what questions may know of a trace."""
+"""Where one input axis has come to lie in a tensor: what questions may know of a trail."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Placing(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Course:
     status: Status
-    doubted: bool  # this very layer is not certain which cells it reads along the axis
+    is_uncertain: bool  # this very layer is not certain which cells it reads along the axis
     before: Layer | None  # the first layer on the way that reads all earlier positions
     after: Layer | None
     _reach: Reach | None
@@ -41,7 +41,7 @@ class Course:
         state = trace.states[key]
         trail = state.trails[axis]
         return cls(
-            max(state.status, trail.status), (key, axis) in trace.doubted, trail.before, trail.after, trail.reach
+            max(state.status, trail.status), (key, axis) in trace.seen.uncertain, trail.before, trail.after, trail.reach
         )
 
     @property
@@ -55,16 +55,15 @@ class Course:
         return set() if self._reach is None else self._reach.whole_dims
 
     @property
-    def drifts(self) -> bool:
+    def depends_on_size(self) -> bool:
         """Whether the way in which its units read holds only at this size."""
-        return self._reach is not None and bool(self._reach.drifts)
+        return self._reach is not None and bool(self._reach.regularity)
 
     @property
     def placing(self) -> Placing | None:
         reach = self._reach
-        if reach is None or reach.open is None:
+        if reach is None or (digit := reach.open_digit) is None:
             return None
-        digit = reach.digits[reach.open]
         return Placing(digit.dim, digit.inner, digit.size, reach.pitch)
 
     def reads_like(self, other: Course, moved: float = 0) -> bool:

@@ -7,18 +7,18 @@ from math import gcd, isclose, lcm, prod
 import numpy as np
 
 from rfgraph import limits
-from rfgraph.engine.reach import NOTHING, Digit, Kind, Reach, Table, covering_range, digit_order
+from rfgraph.engine.reach import NOTHING, Digit, Kind, Reach, Regularity, Table, covering_range, digit_order
 from rfgraph.graph.layers import Concat
 
 
-def crossing(reaches: Sequence[Reach], concat: Concat | None) -> list[Reach]:
+def gates(reaches: Sequence[Reach], concat: Concat | None) -> set[Reach]:
     """The branches that stay put while another runs along the whole axis: gates, and the two sides of attention."""
     layouts = {reach.digits: reach for reach in reaches}
     if len(layouts) == 1:
-        return []
+        return set()
     moving = {dim for reach in layouts.values() for dim in reach.long_dims if concat is None or dim != concat.axis}
     still = {digits for digits, reach in layouts.items() if not moving <= reach.whole_dims}
-    return [reach for reach in reaches if reach.digits in still]
+    return {reach for reach in reaches if reach.digits in still}
 
 
 def union(reaches: Sequence[Reach]) -> Reach:
@@ -74,13 +74,15 @@ def _as_piece(reach: Reach, axis: int, grain: int, size: int) -> Reach:
 def _align(reaches: list[Reach], apart: int | None = None) -> tuple[Reach, list[Table]]:
     """A frame with the digits of all, and tables that broadcast to it. Dimension `apart` is left to the caller."""
     first = reaches[0]
-    drifts = max(reach.drifts for reach in reaches)
+    regularity = max(reach.regularity for reach in reaches)
     if all(r.digits == first.digits and r.step == first.step and r.table.shape == first.table.shape for r in reaches):
         if apart is None:
-            return Reach(first.table, first.digits, first.step, drifts, first.home), [reach.table for reach in reaches]
+            return Reach(first.table, first.digits, first.step, regularity, first.home), [
+                reach.table for reach in reaches
+            ]
         shaped = [first]
     else:
-        reaches, drifts = _share_period(_share_digits(reaches, apart), drifts)
+        reaches, regularity = _share_period(_share_digits(reaches, apart), regularity)
         first, shaped = reaches[0], reaches
 
     def slot(digit: Digit) -> tuple[int, int, int]:
@@ -100,7 +102,9 @@ def _align(reaches: list[Reach], apart: int | None = None) -> tuple[Reach, list[
     for reach in shaped:
         own = dict(zip(map(slot, reach.digits), reach.table.shape[1:]))
         shapes.append((2, *(own.get(key, 1) for key in order)))
-    frame = Reach(np.broadcast_to(0.0, lengths), tuple(slots[key][0] for key in order), first.step, drifts, first.home)
+    frame = Reach(
+        np.broadcast_to(0.0, lengths), tuple(slots[key][0] for key in order), first.step, regularity, first.home
+    )
     return frame, [reach.table.reshape(shapes[at % len(shapes)]) for at, reach in enumerate(reaches)]
 
 
@@ -127,18 +131,18 @@ def _share_single_cell(reaches: list[Reach]) -> list[Reach]:
     return [reach.fused(opens[0].dim, inner, opens[0].top) for reach in reaches]
 
 
-def _share_period(reaches: list[Reach], drifts: int) -> tuple[list[Reach], int]:
+def _share_period(reaches: list[Reach], regularity: Regularity) -> tuple[list[Reach], Regularity]:
     opens = {None if reach.open is None else reach.digits[reach.open] for reach in reaches}
     digit = opens.pop()
     if opens or digit is None:
-        return [reach.closed() for reach in reaches], drifts
+        return [reach.closed() for reach in reaches], regularity
     # The branch with the simplest pattern sets the spacing with which the map goes on.
-    guide = min(reaches, key=lambda reach: (reach.drifts, reach.period))
+    guide = min(reaches, key=lambda reach: (reach.regularity, reach.period))
     period = lcm(*(reach.period for reach in reaches))
     if not all(isclose(reach.pitch, guide.pitch) for reach in reaches):
-        period, drifts = digit.size, 2
-    elif drifts:
+        period, regularity = digit.size, Regularity.UNEVEN
+    elif regularity:
         period = min(period, digit.size)
     unrolled = [reach.unrolled(period) for reach in reaches]
     step = guide.step * period / guide.period
-    return [reach.like(reach.table, reach.digits, step) for reach in unrolled], drifts
+    return [reach.like(reach.table, reach.digits, step) for reach in unrolled], regularity

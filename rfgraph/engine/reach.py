@@ -16,6 +16,7 @@ from rfgraph.graph.steps import Cells, Shape
 Table = NDArray[np.float64]
 
 NOTHING = -np.inf
+HAIR = 1e-6  # keeps a whole number that was worked out in floating point from being rounded away
 LONGEST_PERIOD = 1 << 14  # a pattern longer than this and than the map is of no use
 _LONGEST_SOUGHT_PERIOD, _PROBES, _COMPARED = 1024, 97, 4
 
@@ -28,6 +29,14 @@ class Kind(IntEnum):
     REAL = 2  # the axis with its real borders
     LOOSE = 3  # the whole axis, in no regular order
     OPEN = 4  # the whole axis, continued for ever
+
+
+class Regularity(IntEnum):
+    """How far the pattern of an open digit can be relied on. A merge has the worst of its branches."""
+
+    PERIODIC = 0
+    SIZE_BOUND = 1  # it holds only at this size, as after a resize with aligned corners
+    UNEVEN = 2  # and neighbours have no single spacing
 
 
 _OPEN, _LOOSE = Kind.OPEN, Kind.LOOSE  # looking up an enum's member is slow
@@ -45,6 +54,11 @@ class Digit(NamedTuple):
     def top(self) -> int:
         return self.inner * self.size
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it stands for the whole input axis, with borders ignored."""
+        return self.kind >= _LOOSE
+
 
 class Reach:
     """A table of (-first, last) with one array axis for each digit along which they vary.
@@ -52,20 +66,28 @@ class Reach:
     For the OPEN digit, of which there is at most one, the table holds one period; each further period adds `step`.
     """
 
-    __slots__ = ("_width", "digits", "dims", "drifts", "home", "open", "step", "table")
+    __slots__ = ("_width", "digits", "dims", "home", "open", "open_digit", "regularity", "step", "table")
 
-    def __init__(self, table: Table, digits: tuple[Digit, ...], step: float = 0, drifts: int = 0, home: int = 0):
+    def __init__(
+        self,
+        table: Table,
+        digits: tuple[Digit, ...],
+        step: float = 0,
+        regularity: Regularity = Regularity.PERIODIC,
+        home: int = 0,
+    ):
         self.table = table
         self.digits = digits  # outermost first
         self.step = step
-        self.drifts = drifts  # 1: the pattern only holds at this size; 2: and neighbours have no single spacing
+        self.regularity = regularity
         self.home = home  # the dimension, from the end, that an OPEN digit of size 1 last had to itself
-        self.open: int | None = None
+        self.open: int | None = None  # the place of the OPEN digit
+        self.open_digit: Digit | None = None
         self.dims: set[int] = set()  # those along which it varies
         for place, digit in enumerate(digits):
             self.dims.add(digit.dim)
             if digit.kind is _OPEN:
-                self.open = place
+                self.open, self.open_digit = place, digit
         self._width: float | None = None
 
     @classmethod
@@ -84,7 +106,7 @@ class Reach:
         return cls(np.zeros((2, length)), (Digit(dim, 1, length, Kind.REAL),))
 
     def like(self, table: Table, digits: Iterable[Digit], step: float | None = None) -> Reach:
-        return Reach(table, tuple(digits), self.step if step is None else step, self.drifts, self.home)
+        return Reach(table, tuple(digits), self.step if step is None else step, self.regularity, self.home)
 
     @property
     def width(self) -> float:
@@ -115,6 +137,14 @@ class Reach:
     def long_dims(self) -> set[int]:
         """Those of them along which it has more than one cell."""
         return {digit.dim for digit in self.digits if digit.kind >= _LOOSE and digit.size > 1}
+
+    @property
+    def has_blocks(self) -> bool:
+        return any(digit.kind is Kind.PART for digit in self.digits)
+
+    def runs_along(self, dim: int, length: int) -> bool:
+        """Whether the open digit is the outermost of this dimension."""
+        return self.open_digit is not None and self.open_digit.dim == dim and self.open_digit.top == length
 
     def places(self, dims: Iterable[int]) -> list[int]:
         return [place for place, digit in enumerate(self.digits) if digit.dim in dims]

@@ -7,12 +7,12 @@ import numpy as np
 
 from rfgraph import limits
 from rfgraph.engine import layout, masks
-from rfgraph.engine.reach import LONGEST_PERIOD, NOTHING, Kind, Reach, Reaches, Table
+from rfgraph.engine.effects import Effects
+from rfgraph.engine.reach import LONGEST_PERIOD, NOTHING, Kind, Reach, Reaches, Regularity, Table
 from rfgraph.graph.steps import (
     NO_CELL,
     AxisMap,
     Broadcast,
-    Doubt,
     Join,
     Masked,
     Permute,
@@ -24,28 +24,12 @@ from rfgraph.graph.steps import (
     Split,
     Status,
     Step,
+    Strided,
+    Uncertain,
     Window,
 )
 
 _CHUNK = 1 << 20  # table entries gathered at a time
-
-
-class Effects:
-    """What happened along one link, besides the change to the reach."""
-
-    before = after = False  # it read the whole axis on that side
-    context = 0.0  # input positions that it adds to a path
-    upsampled = False
-    work = 0  # table entries read
-    status = Status.EXACT
-    slid = False  # a window or a resampling moved along the axis
-    spanned = False  # and was more than one cell wide, or changed the spacing
-    blocked = False  # blocks of the axis were pooled, as a window would
-    guessed = False
-    flattened = False  # a step moved along a dimension that it shares with another axis
-    recurrent = False  # each cell read all before it, or all after it
-    as_channels = False  # the input's own dimension was weighted cell by cell, as a layer's channels are
-    partial = False  # given by the caller: some paths along this axis are global, so that its reach leaves them out
 
 
 def carry(
@@ -73,7 +57,7 @@ def _map_axes(reaches: Reaches, step: AxisMap, effects: defaultdict[int, Effects
         mapped = _map_axis(reaches[axis], step, effects[axis], flattened)
         if mapped is not None:
             results[axis] = mapped
-        elif effects[axis].partial:  # it still reads what came by the paths that this axis has lost
+        elif effects[axis].partly_global:  # it still reads what came by the paths that this axis has lost
             del results[axis]
         else:  # nothing is read along one axis, so nothing is read at all
             return {}
@@ -100,7 +84,7 @@ def _apply(reach: Reach, step: Rearrangement, all_effects: defaultdict[int, Effe
         return layout.split(reach, step.axis, step.sizes)
     if isinstance(step, Masked):
         return _masked(reach, step, effects)
-    if isinstance(step, Doubt):
+    if isinstance(step, Uncertain):
         # A choice by the data among channels, or within a block, is among fixed positions: it may read any of them.
         among_fixed = (step.whole or step.status is Status.DYNAMIC) and reach.whole_dims.isdisjoint(step.axes)
         if reach.places(step.axes) and not among_fixed:
@@ -117,18 +101,18 @@ def _reduce(reach: Reach, places: list[int], effects: Effects) -> Reach | None:
     reduced = reach.without(places)
     if Kind.PART in kinds:
         effects.context += reduced.width - reach.width
-        effects.blocked = True
+        effects.pooled_in_blocks = True
     return reduced.settled()
 
 
 def _masked(reach: Reach, step: Masked, effects: Effects) -> Reach | None:
     result = masks.through_mask(reach, step)
     if step.axis in reach.whole_dims and step.query is not None:
-        effects.slid = effects.spanned = True
+        effects.under_window = effects.widened = True
         # Keys from a flattened map may be the only window of a small input. A larger input would show that.
         effects.guessed |= masks.may_be_one_window(reach, step)
     elif any(reach.digits[place].kind is Kind.PART for place in reach.places((step.axis,))):
-        effects.blocked = True
+        effects.pooled_in_blocks = True
     if isinstance(result, masks.Endless):
         effects.before, effects.after = result
         return None
@@ -141,7 +125,7 @@ def _prefix(reach: Reach, step: Prefix, effects: Effects) -> Reach | None:
         ordered = reach.open is not None and reach.digits[reach.open].top == step.length
         looks_back = step.reverse == (reach.step < 0)
         effects.before, effects.after = looks_back or not ordered, not (looks_back and ordered)
-        effects.slid = effects.spanned = effects.recurrent = ordered and step.length > 1
+        effects.under_window = effects.widened = effects.recurrent = ordered and step.length > 1
         return None
     reach = reach.fused(step.axis, 1, step.length)
     axis = reach.places((step.axis,))[0] + 1
@@ -153,15 +137,15 @@ def _prefix(reach: Reach, step: Prefix, effects: Effects) -> Reach | None:
 
 def _map_axis(reach: Reach, step: AxisMap, effects: Effects, flattened: bool) -> Reach | None:
     period = None if flattened else step.period
-    copies = isinstance(step, Window) and (step.kernel, step.stride, step.before, step.size) == (1, 1, 0, step.length)
+    copies = isinstance(step, Strided) and (step.kernel, step.stride, step.before, step.size) == (1, 1, 0, step.length)
     effects.flattened |= flattened
     if step.slides and reach.open is not None:
         digit = reach.digits[reach.open]
         # A window moves along the outermost axis of its dimension: not along channels that a pixel shuffle has put
         # within it, nor along one cell that a reshape has merely put beside it.
         if digit.dim == step.axis and digit.top == step.length and (digit.size > 1 or step.length == 1):
-            effects.slid = True
-            effects.spanned |= step.count > 1 or step.period != (1, 1)
+            effects.under_window = True
+            effects.widened |= step.count > 1 or step.period != (1, 1)
     if copies:
         return reach
     reach = reach.fused(step.axis, 1, step.length)
@@ -183,17 +167,17 @@ def _map_axis(reach: Reach, step: AxisMap, effects: Effects, flattened: bool) ->
 def _map_open(reach: Reach, place: int, step: AxisMap, period: tuple[int, int]) -> Reach:
     outputs, inputs = period
     cycles = reach.period // gcd(reach.period, inputs)
-    length, drifts = outputs * cycles, max(reach.drifts, step.drifts)
-    if step.drifts and outputs % inputs and inputs % outputs:
-        drifts = 2
-    if length > step.size and (drifts or length > LONGEST_PERIOD):
-        length, drifts = step.size, max(drifts, 1)
+    length, regularity = outputs * cycles, max(reach.regularity, Regularity(step.depends_on_size))
+    if step.depends_on_size and outputs % inputs and inputs % outputs:
+        regularity = Regularity.UNEVEN
+    if length > step.size and (regularity or length > LONGEST_PERIOD):
+        length, regularity = step.size, max(regularity, Regularity.SIZE_BOUND)
     shift = reach.step * inputs * length / (outputs * reach.period)
     limits.require(abs(shift), limits.FIELD, "a layer's stride")
     digits = reach.digits
     if step.size != step.length:
         digits = (*digits[:place], digits[place]._replace(size=step.size), *digits[place + 1 :])
-    return Reach(_gather(reach, place, step, length), digits, shift, drifts)
+    return Reach(_gather(reach, place, step, length), digits, shift, regularity)
 
 
 def _gather(reach: Reach, place: int, step: AxisMap, length: int) -> Table:
@@ -207,7 +191,7 @@ def _gather(reach: Reach, place: int, step: AxisMap, length: int) -> Table:
     for start in range(0, length, chunk):
         outputs = np.arange(start, min(start + chunk, length), dtype=np.int64)
         taps = step.taps(outputs) if place == reach.open else step.real_taps(outputs)
-        if place == reach.open and type(step) is Window:  # the common case has no gaps to look for
+        if place == reach.open and isinstance(step, Window):  # the common case has no gaps to look for
             read = reach.at(place, taps)
         else:
             missing = taps == NO_CELL

@@ -3,27 +3,13 @@
 from collections.abc import Iterable
 from fractions import Fraction
 from math import ceil
-from typing import NamedTuple
 
 import numpy as np
 
-from rfgraph.engine.reach import NOTHING, Reach, Table
+from rfgraph.engine.reach import HAIR, NOTHING, Reach, Table
+from rfgraph.engine.results import Lookahead, Sides
 from rfgraph.engine.trace import Trace
 from rfgraph.graph.layers import Layer
-
-_HAIR = 1e-6  # keeps a whole number that was worked out in floating point from being rounded up
-
-
-class Sides(NamedTuple):
-    before: int
-    after: int
-
-
-class Lookahead(NamedTuple):
-    most: int  # over all units
-    steady: int  # over those clear of the borders
-    first_units: int  # how many units at the start it takes for the look-ahead to have come down to `steady`
-    to_the_end: bool  # some early unit reads the input's very last position
 
 
 def halo(trace: Trace, keys: Iterable[str], axis: int) -> Sides:
@@ -34,11 +20,11 @@ def halo(trace: Trace, keys: Iterable[str], axis: int) -> Sides:
         if reach is None or reach.open is None or reach.step <= 0:
             continue
         table, core = reach.table, reach.step
-        if reach.drifts:  # no period to speak of: take each unit as a core of its own
+        if reach.regularity:  # no period to speak of: take each unit as a core of its own
             shift = np.arange(reach.period).reshape(-1, *[1] * (len(reach.digits) - reach.open - 1)) * reach.pitch
             table, core = np.array([table[0] + shift, table[1] - shift]), max(reach.pitch, 1)
         before, after = max(before, table[0].max()), max(after, table[1].max() + 1 - core)
-    return Sides(ceil(before - _HAIR), ceil(after - _HAIR))
+    return Sides(ceil(before - HAIR), ceil(after - HAIR))
 
 
 def lookahead(
@@ -80,6 +66,6 @@ def _lasts(reach: Reach, dim: int, units: int) -> Table:
 
 def _excess(lasts: Table, stride: float, span: Fraction) -> Table:
     """Unit i stands for the input up to ceil((i + 1) * stride) - 1."""
-    own = np.ceil((np.arange(len(lasts)) + 1) * stride * float(span) - _HAIR) - 1
-    read = np.floor(lasts * float(span) + _HAIR)
+    own = np.ceil((np.arange(len(lasts)) + 1) * stride * float(span) - HAIR) - 1
+    read = np.floor(lasts * float(span) + HAIR)
     return np.where(lasts == NOTHING, 0, read - own)

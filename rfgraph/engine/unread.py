@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from rfgraph import limits
+from rfgraph.engine.results import Unread
 from rfgraph.graph.constant import Budget
 from rfgraph.graph.layers import Layer, Link
 from rfgraph.graph.patterns import Mask
@@ -12,13 +13,13 @@ from rfgraph.graph.steps import (
     NO_CELL,
     AxisMap,
     Broadcast,
-    Doubt,
     Masked,
     Permute,
     Prefix,
     Rearrangement,
     Reduce,
     Reshape,
+    Uncertain,
 )
 
 Needs = dict[int, Mask]  # by dimension, the cells that are read; all of an absent dimension may be
@@ -26,7 +27,7 @@ Needs = dict[int, Mask]  # by dimension, the cells that are read; all of an abse
 _CHUNK = 1 << 20
 
 
-def unread_cells(layers: Mapping[str, Layer], root: str, outputs: list[str]) -> dict[int, Mask]:
+def unread_cells(layers: Mapping[str, Layer], root: str, outputs: list[str], most_spans: int) -> dict[int, Unread]:
     """By dimension of `root`, the positions that certainly do not affect any output."""
     needs: dict[str, Needs] = {key: {} for key in outputs}
     budget = Budget()
@@ -41,7 +42,12 @@ def unread_cells(layers: Mapping[str, Layer], root: str, outputs: list[str]) -> 
             elif known:
                 more = _through_link(layer, link, own or {}, budget)
                 needs[link.source] = _trimmed({dim: known[dim] | more[dim] for dim in known.keys() & more.keys()})
-    return {dim: ~mask for dim, mask in needs.get(root, {}).items()}
+    return {dim: _unread(~mask, most_spans) for dim, mask in needs.get(root, {}).items()}
+
+
+def _unread(mask: Mask, most_spans: int) -> Unread:
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+    return Unread(int(mask.sum()), [(int(first), int(end) - 1) for first, end in edges[:most_spans]])
 
 
 def _through_link(layer: Layer, link: Link, needs: Needs, budget: Budget) -> Needs:
@@ -60,7 +66,7 @@ def _through_step(step: Rearrangement, needs: Needs) -> Needs:
     if isinstance(step, Masked):
         others = tuple(dim for dim in range(step.open.rank) if dim != step.axis)
         return _trimmed({**needs, step.axis: step.open.reduced(np.any, others).compact().ravel()})
-    if not needs or isinstance(step, Doubt):
+    if not needs or isinstance(step, Uncertain):
         return needs
     if isinstance(step, Reduce | Broadcast | Prefix):
         axes = (step.axis,) if isinstance(step, Prefix) else step.axes

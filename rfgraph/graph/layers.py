@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import networkx as nx
 
 from rfgraph.errors import MisfitError
-from rfgraph.graph.steps import Resample, Shape, Status, Step, Window
+from rfgraph.graph.steps import Resample, Shape, Status, Step, Strided
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
@@ -84,8 +84,8 @@ class Layer:
         return [step for link in self.links for step in link.steps]
 
     @property
-    def windows(self) -> list[Window]:
-        return [step for step in self.steps if isinstance(step, Window) and step.slides]
+    def windows(self) -> list[Strided]:
+        return [step for step in self.steps if isinstance(step, Strided) and step.slides]
 
     @property
     def resamplings(self) -> list[Resample]:

@@ -103,7 +103,7 @@ def _joined(pieces: list[Codes], shapes: list[Shape], axis: int) -> Codes:
 
 
 def _imitated(step: Step, codes: Codes) -> Codes:
-    if isinstance(step, steps.Broadcast | steps.Doubt):
+    if isinstance(step, steps.Broadcast | steps.Uncertain):
         return codes
     if isinstance(step, steps.Permute):
         kept = [source for source in step.sources if source is not None]

@@ -1,11 +1,14 @@
-"""The few operations that importers reduce every layer to, and that the engine understands."""
+"""The few operations that importers reduce every layer to, and that the engine understands.
+
+No step is a kind of another: each is final, and only bases that are never made themselves hold what they share.
+"""
 
 from dataclasses import dataclass
 from enum import Enum, IntEnum
 from fractions import Fraction
 from functools import cached_property
 from math import ceil, gcd, lcm
-from typing import ClassVar
+from typing import ClassVar, final
 
 import numpy as np
 
@@ -42,6 +45,7 @@ class Shaped:
     gives: Shape
 
 
+@final
 @dataclass(eq=False, repr=False)
 class Permute(Shaped):
     """Output dimension i is input dimension `sources[i]`, or a new one if None. Unlisted ones have length 1."""
@@ -49,12 +53,14 @@ class Permute(Shaped):
     sources: tuple[int | None, ...]
 
 
+@final
 @dataclass(eq=False, repr=False)
 class Reshape(Shaped):
     before: Shape
     after: Shape
 
 
+@final
 @dataclass(eq=False, repr=False)
 class Split(Shaped):
     """One dimension becomes several. Unlike in a Reshape, it is known where a length of 1 belongs."""
@@ -63,6 +69,7 @@ class Split(Shaped):
     sizes: Shape
 
 
+@final
 @dataclass(eq=False, repr=False)
 class Join(Shaped):
     """Several dimensions of these sizes, from `axis` on, become one."""
@@ -71,6 +78,7 @@ class Join(Shaped):
     sizes: Shape
 
 
+@final
 @dataclass(eq=False, repr=False)
 class Reduce(Shaped):
     """Every output cell reads all cells along `axes`."""
@@ -79,6 +87,7 @@ class Reduce(Shaped):
     kind: Reduction
 
 
+@final
 @dataclass(eq=False, repr=False)
 class Broadcast(Shaped):
     """The one cell along `axes` is repeated."""
@@ -86,6 +95,7 @@ class Broadcast(Shaped):
     axes: tuple[int, ...]
 
 
+@final
 @dataclass(eq=False, repr=False)
 class Prefix(Shaped):
     """Each cell reads itself and all cells before it, or after it if `reverse`."""
@@ -95,8 +105,9 @@ class Prefix(Shaped):
     reverse: bool
 
 
+@final
 @dataclass(eq=False, repr=False)
-class Doubt(Shaped):
+class Uncertain(Shaped):
     """The cells read along `axes` are only known to this status. It matters only if a spatial axis lies there."""
 
     axes: tuple[int, ...]
@@ -104,6 +115,7 @@ class Doubt(Shaped):
     whole: bool = False  # and only if the whole of that axis does, not a window of it
 
 
+@final
 @dataclass(eq=False, repr=False)
 class Masked(Shaped):
     """Each cell reads those cells of its row along `axis` that are open, as a query reads keys under a mask."""
@@ -153,7 +165,7 @@ class AxisMap(Shaped):
         return 0
 
     @property
-    def drifts(self) -> bool:
+    def depends_on_size(self) -> bool:
         """Whether the taps depend on the map's length, so that `period` only repeats the whole map."""
         return False
 
@@ -188,10 +200,12 @@ class AxisMap(Shaped):
 
 
 @dataclass(eq=False, repr=False)
-class Window(AxisMap):
+class Strided(AxisMap):
+    """The base of the maps that have a kernel."""
+
     kernel: int
     stride: int
-    before: int
+    before: int  # the padding ahead of the first cell
     dilation: int
 
     slides: ClassVar[bool] = True
@@ -199,6 +213,10 @@ class Window(AxisMap):
     @property
     def extent(self) -> int:
         return (self.kernel - 1) * self.dilation + 1
+
+
+class Gathering(Strided):
+    """The base of those in which output o reads the cells o * stride - before + j * dilation."""
 
     @property
     def count(self) -> int:
@@ -214,28 +232,69 @@ class Window(AxisMap):
 
     @property
     def reads_all(self) -> bool:
-        gapless = (
-            0 < self.stride <= self.kernel if self.dilation == 1 else self.stride == 1 and self.size >= self.dilation
-        )
-        return gapless and self.before >= 0 and (self.size - 1) * self.stride + self.extent - self.before >= self.length
+        if self.dilation == 1:
+            skips_none = 0 < self.stride <= self.kernel
+        else:
+            skips_none = self.stride == 1 and self.size >= self.dilation
+        end = (self.size - 1) * self.stride + self.extent - self.before
+        return skips_none and self.before >= 0 and end >= self.length
 
     def taps(self, outputs: Cells) -> Cells:
         offsets = np.arange(-self.before, self.extent - self.before, self.dilation, dtype=np.int64)
         return offsets[:, None] + outputs * self.stride
 
 
-class Slice(Window):
-    """A window that does not make its axis spatial: a selection, perhaps backwards, or a window over channels."""
+@final
+class Window(Gathering):
+    """A convolution or a pool, along one axis."""
+
+
+@final
+class Slice(Gathering):
+    """It does not make its axis spatial: a selection, perhaps backwards, or a window over channels."""
 
     slides: ClassVar[bool] = False
 
 
-class Transposed(Window):
-    """Input cell i is spread over outputs i * stride - before + j * dilation."""
+@final
+class Frames(Strided):
+    """A window that keeps its taps apart: output `frame * kernel + tap` is that one tap of that frame."""
+
+    @property
+    def period(self) -> tuple[int, int]:
+        return self.kernel, self.stride
+
+    def taps(self, outputs: Cells) -> Cells:
+        frame, tap = np.divmod(outputs, self.kernel)
+        cells: Cells = frame * self.stride + tap * self.dilation - self.before
+        return cells[None]
+
+
+class Spreading(Strided):
+    """The base of those in which block i is spread over the outputs i * stride - before + j * dilation."""
 
     @property
     def count(self) -> int:
         return ceil(self.kernel * gcd(self.stride, self.dilation) / self.stride)
+
+    def cell(self, block: Cells, tap: Cells) -> Cells:
+        """The input cell that holds this tap of this block."""
+        raise NotImplementedError
+
+    def taps(self, outputs: Cells) -> Cells:
+        # The taps j that land on an output solve j * dilation = output + before (mod stride).
+        common = gcd(self.stride, self.dilation)
+        cycle = self.stride // common
+        target = outputs + self.before
+        lowest = target // common % cycle * pow(self.dilation // common, -1, cycle) % cycle
+        tap = lowest + np.arange(self.count, dtype=np.int64)[:, None] * cycle
+        lands = (tap < self.kernel) & (target % common == 0)
+        return np.where(lands, self.cell((target - tap * self.dilation) // self.stride, tap), NO_CELL)
+
+
+@final
+class Transposed(Spreading):
+    """Each input cell is a block, as in a transposed convolution."""
 
     @property
     def period(self) -> tuple[int, int]:
@@ -253,19 +312,10 @@ class Transposed(Window):
     def cell(self, block: Cells, tap: Cells) -> Cells:
         return block
 
-    def taps(self, outputs: Cells) -> Cells:
-        # The taps j that land on an output solve j * dilation = output + before (mod stride).
-        common = gcd(self.stride, self.dilation)
-        cycle = self.stride // common
-        target = outputs + self.before
-        lowest = target // common % cycle * pow(self.dilation // common, -1, cycle) % cycle
-        tap = lowest + np.arange(self.count, dtype=np.int64)[:, None] * cycle
-        lands = (tap < self.kernel) & (target % common == 0)
-        return np.where(lands, self.cell((target - tap * self.dilation) // self.stride, tap), NO_CELL)
 
-
-class Fold(Transposed):
-    """A transposed window whose input holds a separate cell for each tap of each block."""
+@final
+class Fold(Spreading):
+    """The input holds a separate cell for each tap of each block."""
 
     @property
     def period(self) -> tuple[int, int]:
@@ -273,16 +323,13 @@ class Fold(Transposed):
 
     @property
     def context(self) -> float:
-        return super().context * self.kernel
-
-    @property
-    def reads_all(self) -> bool:
-        return False
+        return (self.extent - self.stride) / self.stride * self.kernel
 
     def cell(self, block: Cells, tap: Cells) -> Cells:
         return block * self.kernel + tap
 
 
+@final
 @dataclass(eq=False, repr=False)
 class Pad(AxisMap):
     before: int
@@ -317,6 +364,7 @@ class Pad(AxisMap):
         return np.clip(taps, 0, last)
 
 
+@final
 @dataclass(eq=False, repr=False)
 class Resample(AxisMap):
     """Output o lies at input coordinate o * spacing + origin."""
@@ -327,6 +375,7 @@ class Resample(AxisMap):
     lobe_width: Fraction
     size_bound: bool
     inside: range | None  # the outputs that read anything, if not all do
+    repeats_edge: bool = True  # if not, taps outside the map are left out
 
     slides: ClassVar[bool] = True
 
@@ -335,17 +384,17 @@ class Resample(AxisMap):
         return max(1, ceil(2 * self.lobes * self.lobe_width))
 
     @property
-    def drifts(self) -> bool:
+    def depends_on_size(self) -> bool:
         return self.size_bound
 
     @property
     def period(self) -> tuple[int, int]:
-        return (self.size, self.length) if self.drifts else (self.spacing.denominator, self.spacing.numerator)
+        return (self.size, self.length) if self.depends_on_size else (self.spacing.denominator, self.spacing.numerator)
 
     @property
     def context(self) -> float:
         outputs, inputs = self.period
-        if self.drifts or outputs > 4096:
+        if self.depends_on_size or outputs > 4096:
             return self.count - 1
         phases = np.arange(outputs, dtype=np.int64)
         taps = self.taps(phases)
@@ -371,12 +420,13 @@ class Resample(AxisMap):
 
     def real_taps(self, outputs: Cells) -> Cells:
         taps = self.taps(outputs)
-        read = taps != NO_CELL
+        read = taps != NO_CELL if self.repeats_edge else (taps >= 0) & (taps < self.length)
         if self.inside is not None:
             read &= (outputs >= self.inside.start) & (outputs < self.inside.stop)
         return np.where(read, np.clip(taps, 0, self.length - 1), NO_CELL)
 
 
+@final
 @dataclass(eq=False, repr=False)
 class Groups(AxisMap):
     """The channels of a grouped convolution: each output reads its own group."""
@@ -399,6 +449,7 @@ class Groups(AxisMap):
         return outputs // self.period[0] * self.count + np.arange(self.count, dtype=np.int64)[:, None]
 
 
+@final
 @dataclass(eq=False, repr=False)
 class Take(AxisMap):
     """Any fixed choice of cells, as a `count` x `size` array."""
@@ -445,5 +496,5 @@ class Take(AxisMap):
         return self.cells[:, outputs]
 
 
-Rearrangement = Permute | Reshape | Split | Join | Reduce | Broadcast | Prefix | Doubt | Masked
+Rearrangement = Permute | Reshape | Split | Join | Reduce | Broadcast | Prefix | Uncertain | Masked
 Step = Rearrangement | AxisMap

@@ -252,7 +252,7 @@ class Value:
         return self.then(steps.Reduce(tuple(range(self.rank)), Reduction.UNSPECIFIED), shape)
 
     def doubted(self, axes: Iterable[int], status: Status) -> Value:
-        return self.then(steps.Doubt(tuple(self.dim(axis) for axis in axes), status), self.shape)
+        return self.then(steps.Uncertain(tuple(self.dim(axis) for axis in axes), status), self.shape)
 
     def prefix(self, axis: int, reverse: bool) -> Value:
         return self.then(steps.Prefix(self.dim(axis), self.shape[axis], reverse), self.shape)

@@ -122,7 +122,7 @@ def dilated(result: Result, dilation: int) -> Output:
 def _with_window(part: Value, old: Geometry, new: Geometry) -> Value:
     """Redo the last steps of a part, if they are the window's. The length changes by what the window gains."""
     rank = len(old.kernel)
-    last = [step for step in part.steps[-rank:] if isinstance(step, Window) and type(step) in (Window, Transposed)]
+    last = [step for step in part.steps[-rank:] if isinstance(step, Window | Transposed)]
     if len(last) != rank:
         return part
     x = Value(last[0].takes, part.key, part.steps[:-rank])

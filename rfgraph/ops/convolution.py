@@ -7,10 +7,9 @@ import numpy as np
 
 from rfgraph import limits
 from rfgraph.errors import MisfitError, TooSmallError
-from rfgraph.graph.frames import Frames
 from rfgraph.graph.layers import Geometry
 from rfgraph.graph.outputs import Output
-from rfgraph.graph.steps import NO_CELL, Fold, Status, Take, Window
+from rfgraph.graph.steps import NO_CELL, Fold, Frames, Status, Take, Window
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
 from rfgraph.ops import window_edits, windows

@@ -69,7 +69,7 @@ def _open_cells(value: Value, depth: int) -> Array:
         return _ALL_OPEN
     source, step = origin.operands[0], origin.step
     is_open = _open_cells(source, depth + 1)
-    if is_open.all() or isinstance(step, steps.Broadcast | steps.Doubt):
+    if is_open.all() or isinstance(step, steps.Broadcast | steps.Uncertain):
         return _ALL_OPEN if is_open.all() else is_open
     is_open = np.broadcast_to(is_open, source.shape)
     if isinstance(step, steps.AxisMap):

@@ -150,14 +150,14 @@ class _Search:
         parts += [part for part in linked(layer) if part.key not in replaced]
         return _with_sum(layer, parts, summed, beside_the_sum(summed, counted, axis, order))
 
-    def _doubt(self, scores: Scores, axis: int, values: Sum) -> steps.Doubt | None:
+    def _doubt(self, scores: Scores, axis: int, values: Sum) -> steps.Uncertain | None:
         """Set if the scores hold something that may be a mask, but whose cells are not known."""
         unread = [each for each in scores.constants if is_pairwise(each, scores.shape, axis)]
         if not all(cells.cells_of(each).known.any() for each in unread):
             # Within fixed windows it is a learned bias or a mask for the borders, and neither changes the field.
-            return steps.Doubt((values.axis,), Status.BOUND, whole=True)
+            return steps.Uncertain((values.axis,), Status.BOUND, whole=True)
         if any(self._inputs_of(key).isdisjoint(self._inputs_of(values.operand.key)) for key in scores.pairwise):
-            return steps.Doubt((values.axis,), Status.BOUND)
+            return steps.Uncertain((values.axis,), Status.BOUND)
         return None
 
     def _inputs_of(self, key: str | None) -> set[str]:

@@ -150,7 +150,9 @@ def only_moves(step: Step) -> bool:
     if isinstance(step, steps.Slice):
         cells = step.taps(np.array([0, step.size - 1]))
         return step.kernel == 1 and cells.min() >= 0 and cells.max() < step.length
-    return isinstance(step, steps.Permute | steps.Reshape | steps.Split | steps.Join | steps.Broadcast | steps.Doubt)
+    return isinstance(
+        step, steps.Permute | steps.Reshape | steps.Split | steps.Join | steps.Broadcast | steps.Uncertain
+    )
 
 
 def moved(compact: Value, chain: Sequence[Step]) -> Value:
@@ -164,7 +166,7 @@ def moved(compact: Value, chain: Sequence[Step]) -> Value:
         elif isinstance(step, steps.Slice):
             if compact.shape[step.axis] > 1:
                 compact = compact.take(step.axis, step.taps(np.arange(step.size))[0])
-        elif not isinstance(step, steps.Broadcast | steps.Doubt):
+        elif not isinstance(step, steps.Broadcast | steps.Uncertain):
             compact = _reshaped(compact, step.takes, step.gives)
     return compact
 
@@ -173,7 +175,7 @@ def moved_cells(cells: Repeating, chain: Sequence[Step]) -> Repeating:
     for step in chain:
         if cells.core.size == 1:
             return cells.shrunk().permute(())
-        if not isinstance(step, steps.Broadcast | steps.Doubt):
+        if not isinstance(step, steps.Broadcast | steps.Uncertain):
             cells = rearranged(step, step.gives, cells.broadcast(step.takes)).shrunk()
     return cells
 

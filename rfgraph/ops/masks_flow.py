@@ -59,7 +59,7 @@ def linked(layer: Layer) -> list[Value]:
 
 
 def undoubted(value: Value) -> Value:
-    return Value(value.shape, value.key, tuple(step for step in value.steps if not isinstance(step, steps.Doubt)))
+    return Value(value.shape, value.key, tuple(step for step in value.steps if not isinstance(step, steps.Uncertain)))
 
 
 class Flow:

@@ -10,7 +10,6 @@ import numpy as np
 
 from rfgraph import limits
 from rfgraph.errors import RFGraphError, TooSmallError
-from rfgraph.graph.frames import TruncatedResample
 from rfgraph.graph.outputs import Output
 from rfgraph.graph.steps import Resample, Window
 from rfgraph.graph.text import dims
@@ -104,8 +103,10 @@ def resample(
     limits.require(int(reach * unit), limits.ELEMENTS >> 2, "the precision that its positions need")
     if size == length and grid.spacing == 1 and 0 <= grid.origin < 1 and not (lobes and grid.origin):
         return value
-    step = Resample if repeats_edge else TruncatedResample
-    return value.mapped(step(axis, length, size, grid.spacing, grid.origin, lobes, lobe_width, grid.size_bound, inside))
+    step = Resample(
+        axis, length, size, grid.spacing, grid.origin, lobes, lobe_width, grid.size_bound, inside, repeats_edge
+    )
+    return value.mapped(step)
 
 
 def resampled(value: Value, axes: Iterable[int] = ()) -> Output:

@@ -8,11 +8,11 @@ from math import isclose
 from typing import TYPE_CHECKING
 
 from rfgraph.graph.layers import facts_of
-from rfgraph.graph.steps import Transposed
+from rfgraph.graph.steps import Spreading
 from rfgraph.graph.text import dims, duration, joined, number, per_axis, printable
 from rfgraph.report.folding import Part
 from rfgraph.report.maps import map_size
-from rfgraph.report.outcome import is_telling
+from rfgraph.report.outcome import shapes_the_field
 from rfgraph.report.rates import Clock, clock_of, rate_meaning
 from rfgraph.report.rows import Lengths, Row
 
@@ -28,7 +28,7 @@ def shown_rows(report: Analysis, source: Input, everything: bool) -> list[Row]:
     if everything:
         return rows
     variables = set(facts_of(report.graph).hidden_state.values())
-    return [row for row in rows if row.key not in variables and (row.key in outputs or is_telling(report, row))]
+    return [row for row in rows if row.key not in variables and (row.key in outputs or shapes_the_field(report, row))]
 
 
 def shown_inputs(report: Analysis, everything: bool) -> list[Input]:
@@ -102,7 +102,7 @@ def kernel_text(report: Analysis, row: Row) -> str:
     if layer.geometry is None:
         return ""
     kernel, stride, _, dilation = layer.geometry
-    step = " up" if any(isinstance(window, Transposed) for window in layer.windows) else "/"
+    step = " up" if any(isinstance(window, Spreading) for window in layer.windows) else "/"
     return (
         dims(kernel)
         + (f"{step}{per_axis(stride)}" if max(stride) > 1 else "")

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rfgraph import limits
-from rfgraph.engine.paths import Route
-from rfgraph.engine.reach import NOTHING, Reach
+from rfgraph.engine.boxes import Lookup
+from rfgraph.engine.results import Path as FieldPath
 from rfgraph.errors import RFGraphError, argument
 from rfgraph.graph.text import axis_names, per_axis, printable
 from rfgraph.render import cells
@@ -27,7 +27,6 @@ from rfgraph.render.wording import answer_lines
 from rfgraph.report.findings import findings
 from rfgraph.report.outcome import outcomes
 from rfgraph.report.rates import clock_of
-from rfgraph.report.regions import spatial_dims
 from rfgraph.report.rows import Row
 
 if TYPE_CHECKING:
@@ -76,32 +75,21 @@ class _Tables:
     def __init__(self) -> None:
         self._arrays: list[NDArray[np.int32]] = []
         self._offsets: dict[bytes, int] = {}
-        self._known: dict[tuple[Reach, tuple[int, ...]], list[Any]] = {}
         self._size = 0
 
-    def add(self, reach: Reach, spatial: list[int]) -> list[Any]:
+    def add(self, lookup: Lookup | None, spatial: list[int]) -> list[Any] | None:
         """[offset, digits]: each digit is [place in the unit's spatial index, inner, size]."""
-        if (reach, tuple(spatial)) not in self._known:
-            united = reach.without(
-                [place for place, digit in enumerate(reach.digits) if digit.dim not in spatial]
-            ).closed()
-            table = np.where(united.table == NOTHING, _EMPTY, united.table.clip(_EMPTY + 1, -_EMPTY - 1)).astype(
-                np.int32
-            )
-            offset = self._offsets.setdefault(table.tobytes(), self._size)
-            if offset == self._size:
-                self._arrays.append(table.ravel())
-                self._size += table.size
-                limits.require(
-                    self._size,
-                    limits.ALL_TABLES,
-                    f"the number of positions in the page (try a smaller {argument('size')})",
-                )
-            self._known[reach, tuple(spatial)] = [
-                offset,
-                [[spatial.index(digit.dim), digit.inner, digit.size] for digit in united.digits],
-            ]
-        return self._known[reach, tuple(spatial)]
+        if lookup is None:
+            return None
+        ends = np.array([-lookup.first, lookup.last])
+        table = np.where(ends == -np.inf, _EMPTY, ends.clip(_EMPTY + 1, -_EMPTY - 1)).astype(np.int32)
+        offset = self._offsets.setdefault(table.tobytes(), self._size)
+        if offset == self._size:
+            self._arrays.append(table.ravel())
+            self._size += table.size
+            what = f"the number of positions in the page (try a smaller {argument('size')})"
+            limits.require(self._size, limits.ALL_TABLES, what)
+        return [offset, [[spatial.index(digit.dim), digit.inner, digit.size] for digit in lookup.digits]]
 
     def packed(self) -> str:
         # Differences between neighbours repeat, so they compress to almost nothing.
@@ -116,17 +104,15 @@ def _view(report: Analysis, source: Input, options: Options, tables: _Tables) ->
     layers = [_layer(report, row, routes.add(report, row, chart.axis)) for row in outline.rows]
     for place, (layer, lane) in enumerate(zip(layers, outline.lanes())):
         layer |= {"parents": outline.parents[place], "lane": lane, "point": chart.point(place)}
-    for key, real in source.fields.all_real(report.nodes):
+    for key, boxes in source.fields.all_boxes(report.nodes):
         row = outline.rows[places[key]] if key in places else None
         if row is not None and row.rf is not None and row.shape is not None:
-            spatial, free = spatial_dims(report, row), [trail.reach for trail in source.fields.trails(key)]
+            spatial, axes = boxes.dims, range(len(source.axes))
             layers[places[key]] |= {
                 "units": [row.shape[dim] for dim in spatial],
-                "lying": [
-                    spatial.index(min(reach.whole_dims)) if reach and reach.whole_dims else None for reach in free
-                ],
-                "box": [tables.add(real[axis], spatial) if axis in real else None for axis in source.axes],
-                "unclipped": [reach and tables.add(reach.cropped(row.shape), spatial) for reach in free],
+                "lying": [spatial.index(min(each.dims)) if each.dims else None for each in source.fields.courses(key)],
+                "box": [tables.add(boxes.lookup(at), spatial) for at in axes],
+                "unclipped": [tables.add(boxes.lookup(at, clipped=False), spatial) for at in axes],
             }
     clock = clock_of(report, source, options.rate)
     ends = [each.local for each in outcomes(report) if each.output.input == source.name and each.local]
@@ -185,22 +171,22 @@ class _Routes:
 
     def __init__(self, places: dict[str, int]) -> None:
         self._places = places
-        self._numbers: dict[int, int | None] = {}
+        self._numbers: dict[FieldPath, int | None] = {}
         self.stages: list[tuple[int, int | None]] = []
 
     def add(self, report: Analysis, row: Row, axis: int) -> int | None:
-        trails = report.input(row.input).fields.trails(row.key) if row.rf else []
-        route: Route | None = next((trail.widest[0] for trail in trails[axis:] + trails if trail.widest), None)
+        paths = [report.input(row.input).fields.path(row.key, at) for at in range(len(row.rf or ()))]
+        route = next(filter(None, paths[axis:] + paths), None)
         new = []
-        while route is not None and id(route) not in self._numbers:
+        while route is not None and route not in self._numbers:
             new.append(route)
             route = route.previous
-        number = None if route is None else self._numbers[id(route)]
+        number = None if route is None else self._numbers[route]
         for stage in reversed(new):
             if stage.layer in self._places:
                 self.stages.append((self._places[stage.layer], number))
                 number = len(self.stages) - 1
-            self._numbers[id(stage)] = number
+            self._numbers[stage] = number
         return number
 
 

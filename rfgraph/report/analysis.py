@@ -19,9 +19,9 @@ from rfgraph.importers import named_shapes, open_recipe, refuse_too_small
 from rfgraph.importers.graphs import followed
 from rfgraph.ops.assume import Assumption
 from rfgraph.ops.own_rules import RulesLike
-from rfgraph.report.ample import at_ample_size
 from rfgraph.report.axes import time_axis_of, traced
 from rfgraph.report.core import Analysis, Input
+from rfgraph.report.larger_copy import on_a_larger_copy
 from rfgraph.report.names import Names
 from rfgraph.report.other_sizes import accepted_sizes, chunk_length
 from rfgraph.report.own_size import stretched
@@ -100,7 +100,7 @@ class _Request:
                 fields=fields,
                 time_axis=time_axis_of(found[key], facts, self.time_axis if key == first else None),
             )
-            for key, fields in at_ample_size(graph, found).items()
+            for key, fields in on_a_larger_copy(graph, found).items()
             if key in layers
         ]
         rows = {each.name: make_rows(each.fields, layers, each.name) for each in inputs}

@@ -33,7 +33,7 @@ def traced(
                 refuse_too_small(graph)
                 raise no_such("layer", roots[key], layers)
             found[key] = Fields.trace(layers, key)
-            limits.require(sum(len(each.separate.states) for each in found.values()), limits.ROWS, "the number of rows")
+            limits.require(sum(each.tensor_count for each in found.values()), limits.ROWS, "the number of rows")
         if not any(fields.axes for fields in found.values()):
             key = next(iter(roots))
             if usual := _inherited_axes(layers, facts.inputs, key) if from_layer else _usual_axes(graph, found[key]):

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from math import ceil, prod
 from typing import NamedTuple
 
+from rfgraph.engine.results import whole_if_near
 from rfgraph.errors import RFGraphError
 from rfgraph.graph.layers import facts_of
 from rfgraph.graph.steps import Shape
 from rfgraph.report.core import Analysis
 from rfgraph.report.plan import Tiling
-from rfgraph.report.rows import whole_if_near
 from rfgraph.report.tiling import tiling
 from rfgraph.report.verdicts.copies import Copies, Copy
 from rfgraph.report.verdicts.overlap import least_length

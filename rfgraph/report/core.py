@@ -8,8 +8,8 @@ from functools import wraps
 from operator import index
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
+from rfgraph.engine.boxes import Boxes
 from rfgraph.engine.fields import Fields
-from rfgraph.engine.reach import Reaches
 from rfgraph.errors import RFGraphError, argument, no_such
 from rfgraph.graph.layers import Layer, facts_of, layers_of
 from rfgraph.graph.text import dims, plural
@@ -78,7 +78,7 @@ class Analysis:
         self.warnings = facts_of(graph).warnings + [_assumption(each) for each in inputs if each.assumed and each.axes]
         self.warnings += self.size_warnings
         self.answers: dict[str, Any] = {}  # kept by `once`, under the question's name
-        self._real: dict[tuple[str, str], Reaches] = {}
+        self._boxes: dict[tuple[str, str], Boxes] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """What `once` has kept is worked out again."""
@@ -147,14 +147,14 @@ class Analysis:
         others = [each.fields for each in self.inputs if each is not source]
         return wiring(source.fields, others, self.output_keys, facts_of(self.graph))
 
-    def real_reaches(self, row: Row) -> Reaches:
+    def boxes(self, row: Row) -> Boxes:
         """What each unit of a layer depends on, with the borders; the last layer asked for is remembered."""
         if self.is_stretched and self.at_own_size is not None:
             own = dims(self.at_own_size.input().size)
             raise RFGraphError(f"the file runs only at {own}, so its regions are known only there; ask at that size")
-        if (row.input, row.key) not in self._real:
-            self._real = {(row.input, row.key): self.input(row.input).fields.real(self.nodes, row.key)}
-        return self._real[row.input, row.key]
+        if (row.input, row.key) not in self._boxes:
+            self._boxes = {(row.input, row.key): self.input(row.input).fields.boxes(self.nodes, row.key)}
+        return self._boxes[row.input, row.key]
 
 
 def _assumption(source: Input) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from rfgraph.engine.paths import Route
+from rfgraph.engine.results import Path
 from rfgraph.errors import RFGraphError
 from rfgraph.report.answer import Answer
 from rfgraph.report.heads import heads_in
@@ -67,15 +67,16 @@ def explain(report: Analysis, layer: str | None, input: str | None) -> Explanati
         )
     source = report.input(row.input)
     axes = []
-    for at, trail in enumerate(source.fields.trails(row.key)):
-        if trail.reach is not None:
-            ends = zip((trail.widest, trail.narrowest), (row.path_max or (), row.path_min or ()))
-            widest, narrowest = (_steps(report, row, at, routes[0], end[at] or 1) for routes, end in ends)
-            axes.append(AxisPaths(source.axes[at], row.rf[at] or 1, widest, narrowest))
+    for at, axis in enumerate(source.axes):
+        wide, narrow = source.fields.path(row.key, at), source.fields.path(row.key, at, widest=False)
+        if wide is not None and narrow is not None:
+            widest = _steps(report, row, at, wide, (row.path_max or ())[at] or 1)
+            narrowest = _steps(report, row, at, narrow, (row.path_min or ())[at] or 1)
+            axes.append(AxisPaths(axis, row.rf[at] or 1, widest, narrowest))
     return Explanation(
         layer=row.name,
         input=row.input,
-        paths=_count_paths(report, row),
+        paths=source.fields.count_paths(row.key),
         axes=axes,
         global_via=row.global_via,
         status=row.status,
@@ -85,27 +86,19 @@ def explain(report: Analysis, layer: str | None, input: str | None) -> Explanati
     )
 
 
-def unwound(route: Route) -> list[Route]:
-    """A route's stages from the input on."""
-    stages = [route]
-    while stages[-1].previous is not None:
-        stages.append(stages[-1].previous)
-    return stages[::-1]
-
-
-def _steps(report: Analysis, row: Row, at: int, route: Route, total: int) -> list[PathStep]:
+def _steps(report: Analysis, row: Row, at: int, path: Path, total: int) -> list[PathStep]:
     rows, source = report.rows[row.input], report.input(row.input)
     steps: list[PathStep] = []
     field = 1
-    for stage in unwound(route)[1:]:
+    for stage in path.stages()[1:]:
         layer, own = report.nodes[stage.layer], rows[stage.layer]
         reached = min(round(stage.field), total, (own.rf and own.rf[at]) or total)
-        reached = total if stage is route else max(reached, 1)
+        reached = total if stage == path else max(reached, 1)
         if reached == field and layer.geometry is None and layer.kind != "Resample":
             continue
         kernel = stride = None
-        reach = source.fields.trails(stage.layer)[at].reach
-        window = next((step for step in layer.windows if reach and step.axis in reach.whole_dims), None)
+        dims = source.fields.courses(stage.layer)[at].dims
+        window = next((step for step in layer.windows if step.axis in dims), None)
         if window is not None:
             kernel, stride = window.extent, window.stride
         read = next((rows[link.source].stride for link in layer.links if link.source in rows), None)
@@ -123,22 +116,3 @@ def _steps(report: Analysis, row: Row, at: int, route: Route, total: int) -> lis
         )
         field = reached
     return steps
-
-
-def _count_paths(report: Analysis, row: Row) -> int:
-    source = report.input(row.input)
-    trace = source.fields.trace_of(row.key)
-    axis = next(axis for axis in source.axes if trace.states[row.key].trails[axis].reach)
-    ways = {row.key: 1}  # from each layer to the one asked about
-    for key in reversed(report.rows[row.input]):
-        if key in ways and key != source.key:
-            count, links = ways.pop(key), source.fields.layers[key].links
-            origins = {
-                trail.identity: link.source
-                for number, link in enumerate(links)
-                if link.source in trace.states and (key, number, axis) not in trace.cuts
-                if (trail := trace.states[link.source].trails[axis]).reach
-            }
-            for origin in origins.values():
-                ways[origin] = ways.get(origin, 0) + count
-    return ways[source.key]

@@ -6,15 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from rfgraph.engine.centres import Centres
-from rfgraph.engine.unread import unread_cells
 from rfgraph.graph.layers import upstream
 from rfgraph.graph.text import axis_names, brief_listing, dims, listing, number, per_axis
 from rfgraph.report.core import Analysis, Input, once
 from rfgraph.report.heads import heads
-from rfgraph.report.outcome import last_telling, outcomes
+from rfgraph.report.outcome import field_maker, outcomes
 from rfgraph.report.roles import is_attention
 from rfgraph.report.rows import Lengths, Row
 
@@ -111,8 +107,8 @@ def _has_attention(report: Analysis, source: Input) -> bool:
 
 
 def _off_centre(report: Analysis, source: Input) -> Sought:
-    rows, centres = report.rows[source.name], Centres(source.fields)
-    offsets = {key: centres.offset(key) for key, row in rows.items() if report.nodes[key].kind == "Merge" and row.rf}
+    rows = report.rows[source.name]
+    offsets = source.fields.centre_offsets(key for key in rows if report.nodes[key].kind == "Merge" and rows[key].rf)
     merges = [rows[key] for key, offset in offsets.items() if offset >= 0.5]
     merges = [row for row in merges if not _is_offset_on_purpose(report, source, row)]
     if merges and not _looks_only_back(report, source):
@@ -141,7 +137,7 @@ def _is_offset_on_purpose(report: Analysis, source: Input, merge: Row) -> bool:
 
 def _follows_attention(report: Analysis, row: Row) -> bool:
     """Whether attention made this field. A window of it is not centred on each of its queries."""
-    return is_attention(report.nodes[last_telling(report, row).key])
+    return is_attention(report.nodes[field_maker(report, row).key])
 
 
 def _looks_only_back(report: Analysis, source: Input) -> bool:
@@ -157,15 +153,13 @@ def _looks_only_back(report: Analysis, source: Input) -> bool:
 def _unread(report: Analysis, source: Input) -> Sought:
     if report.is_stretched or source.is_guessed:
         return
-    unread = unread_cells(report.nodes, source.key, report.output_keys)
+    unread = source.fields.unread(report.nodes, report.output_keys, _RUNS_KEPT)
     parts, values = [], {}
     for axis, name in zip(source.axes, axis_names(len(source.axes))):
         if axis in unread:
-            edges = np.flatnonzero(np.diff(unread[axis], prepend=False, append=False)).reshape(-1, 2)
-            runs = [[int(first), int(end) - 1] for first, end in edges[:_RUNS_KEPT]]
-            count = int(unread[axis].sum())
+            count, runs = unread[axis].total, [list(span) for span in unread[axis].spans]
             spans = [str(first) if first == last else f"{first}-{last}" for first, last in runs[:3]]
-            where = listing(spans) if len(edges) <= 3 else f"{', '.join(spans)}, ... ({count:,} in all)"
+            where = listing(spans) if len(runs) <= 3 else f"{', '.join(spans)}, ... ({count:,} in all)"
             parts.append(f"{name}{'s' if count > 1 else ''} {where}")
             values[str(axis)] = {"count": count, "runs": runs}
     if parts:
@@ -174,8 +168,7 @@ def _unread(report: Analysis, source: Input) -> Sought:
 
 def _global(report: Analysis, source: Input) -> Sought:
     rows = report.rows[source.name]
-    keys = {key for key, _, axis in source.fields.separate.cuts if axis in source.axes}
-    keys &= upstream(report.nodes, report.output_keys).keys()
+    keys = source.fields.global_layers() & upstream(report.nodes, report.output_keys).keys()
     causes = list({row.name: row for key, row in reversed(rows.items()) if key in keys}.values())[::-1]
     if causes:
         verb = "reads" if len(causes) == 1 else "read"

@@ -7,7 +7,7 @@ from typing import Any
 
 from rfgraph.graph.layers import Layer, upstream
 from rfgraph.report.core import Analysis, once
-from rfgraph.report.outcome import last_telling, outcomes
+from rfgraph.report.outcome import field_maker, outcomes
 from rfgraph.report.roles import is_learned
 from rfgraph.report.rows import Lengths, Row
 
@@ -101,7 +101,7 @@ def _maps_behind(report: Analysis, output: Row) -> list[Row]:
         if key not in reached:
             continue
         if rows[key].rf is not None and key not in mixed:
-            made = last_telling(report, rows[key])
+            made = field_maker(report, rows[key])
             maps[made.key] = made
         elif _does_more_than_decode(report, layers[key], rows):
             return []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 
 from rfgraph.report.core import Analysis
-from rfgraph.report.outcome import is_telling
+from rfgraph.report.outcome import shapes_the_field
 from rfgraph.report.regions import spatial_dims
 from rfgraph.report.roles import is_attention
 from rfgraph.report.rows import Row
@@ -31,7 +31,7 @@ def _attended(report: Analysis, row: Row) -> Row:
     rows, earlier = report.rows[row.input], row
     while sources := [link.source for link in report.nodes[earlier.key].links if link.source in rows]:
         earlier = rows[sources[0]]
-        if not is_attention(report.nodes[earlier.key]) and is_telling(report, earlier) and earlier.stride:
+        if not is_attention(report.nodes[earlier.key]) and shapes_the_field(report, earlier) and earlier.stride:
             return earlier
         if earlier.rf is None and report.nodes[earlier.key].kind == "Pool":
             break

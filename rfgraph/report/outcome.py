@@ -46,7 +46,7 @@ def outcome_of(report: Analysis, output: Row) -> Outcome:
         return Outcome(output, None, None)
     # Squeeze-excite branches end all along the way; the widest field, and of those the latest, is the head's.
     local, end = max(reversed(ends), key=lambda pair: pair[0].longest_rf)
-    return Outcome(output, last_telling(report, local), end)
+    return Outcome(output, field_maker(report, local), end)
 
 
 def first_unknown(report: Analysis, row: Row) -> Row:
@@ -101,10 +101,10 @@ def _places_after(link: Link, dims: set[int]) -> set[int]:
     return dims
 
 
-def last_telling(report: Analysis, row: Row) -> Row:
+def field_maker(report: Analysis, row: Row) -> Row:
     """Go back past activations and reshapes, to the window or merge that made the field."""
     rows, layer = report.rows[row.input], report.nodes[row.key]
-    while not is_telling(report, row) and layer.links:
+    while not shapes_the_field(report, row) and layer.links:
         source = next(
             (rows[link.source] for link in layer.links if link.source in rows and rows[link.source].rf == row.rf), None
         )
@@ -114,7 +114,7 @@ def last_telling(report: Analysis, row: Row) -> Row:
     return row
 
 
-def is_telling(report: Analysis, row: Row) -> bool:
+def shapes_the_field(report: Analysis, row: Row) -> bool:
     """Whether a layer belongs in the short table: a window, a merge of different branches, or a change of field."""
     layer, rows = report.nodes[row.key], report.rows[row.input]
     if layer.key != layer.name and not report.graph.out_degree(layer.key):  # a further output that nothing reads
@@ -129,5 +129,4 @@ def is_telling(report: Analysis, row: Row) -> bool:
     if layer.kind != "Merge" or row.rf is None or (layer.concat and layer.concat.wrapped is not None):
         return False
     # x * sigmoid(x) is an activation, and x - mean(x) a normalisation: their branches do not differ.
-    trails = (report.input(row.input).fields.trails(each.key) for each in sources if each.rf)
-    return len({tuple(trail.identity for trail in each) for each in trails}) > 1
+    return not report.input(row.input).fields.have_same_paths(each.key for each in sources if each.rf)

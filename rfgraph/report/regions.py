@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from rfgraph.engine.reach import NOTHING, Kind, Reach
+from rfgraph.engine.boxes import Hits
 from rfgraph.errors import RFGraphError
 from rfgraph.graph.steps import Shape
 from rfgraph.graph.text import dims
@@ -18,7 +16,7 @@ from rfgraph.report.rates import time_place
 from rfgraph.report.rows import Row
 
 if TYPE_CHECKING:
-    from rfgraph.report.core import Analysis
+    from rfgraph.report.core import Analysis, Input
 
 Part = int | slice | range | Sequence[int]  # one index, Python's kind of range, or a (first, last) pair
 Index = int | Sequence[Part]
@@ -53,8 +51,50 @@ class Affected(Answer):
 
 
 def region(report: Analysis, row: Row, unit: Index) -> Region:
-    shape, source = _shape_of(row), report.input(row.input)
-    parts, spatial = _parts(unit), spatial_dims(report, row)
+    shape, ranges = _shape_of(row), _units(report, row, unit)
+    boxes = report.boxes(row)
+    box, unclipped = boxes.box(ranges), boxes.unclipped(ranges)
+    centre = [sum(span) / 2 if (span := wide or clipped) else None for wide, clipped in zip(unclipped, box)]
+    return Region(
+        layer=row.name,
+        input=row.input,
+        shape=list(shape),
+        unit=[list(_ends(cells)) for cells in ranges],
+        box=_or_none([span and list(span) for span in box]),
+        centre=_or_none(centre),
+        unclipped=_or_none([span and list(span) for span in unclipped]),
+        global_via=row.global_via,
+        status=row.status,
+        time_place=time_place(report.input(row.input)),
+    )
+
+
+def affected(report: Analysis, row: Row, point: Index) -> Affected:
+    _shape_of(row)
+    source = report.input(row.input)
+    box = [_ends(cells) for cells in _positions(source, point)]
+    hits = report.boxes(row).meeting(box)
+    return Affected(
+        layer=row.name,
+        input=row.input,
+        box=[list(span) for span in box],
+        units=_extent(hits),
+        dims=list(hits.cells),
+        count=int(hits.mask.sum()),
+        global_via=row.global_via,
+        status=row.status,
+        time_place=time_place(source),
+    )
+
+
+def spatial_dims(report: Analysis, row: Row) -> list[int]:
+    """The dimensions of a layer along which the input's spatial axes lie."""
+    return report.input(row.input).fields.spatial_dims(row.key)
+
+
+def _units(report: Analysis, row: Row, unit: Index) -> list[range]:
+    """On every dimension of the layer."""
+    shape, parts, spatial = _shape_of(row), _parts(unit), spatial_dims(report, row)
     if len(parts) == len(shape):
         chosen = dict(enumerate(parts))
     elif len(parts) == len(spatial):
@@ -62,75 +102,34 @@ def region(report: Analysis, row: Row, unit: Index) -> Region:
     else:
         short = f", or {len(spatial)} for its spatial part" if spatial else ""
         raise RFGraphError(f"layer '{row.name}' has the shape {dims(shape)}: give {len(shape)} indices{short}")
-    ranges = [
-        _cells(chosen.get(dim, slice(None)), length, f"layer '{row.name}' ({dims(shape)})")
-        for dim, length in enumerate(shape)
-    ]
-    real = report.real_reaches(row)
-    box = [_span(real[axis], shape, ranges) if axis in real else None for axis in source.axes]
-    free = [trail.reach for trail in source.fields.trails(row.key)]
-    if any(span is None and reach is not None for span, reach in zip(box, free)):  # it lies wholly in padding
-        box = [None] * len(box)
-    unclipped = [_span(reach.cropped(shape), shape, ranges) if reach else None for reach in free]
-    centre = [sum(span) / 2 if (span := wide or clipped) else None for wide, clipped in zip(unclipped, box)]
-    spans = [[min(cells[0], cells[-1]), max(cells[0], cells[-1])] for cells in ranges]
-    return Region(
-        row.name,
-        row.input,
-        list(shape),
-        spans,
-        _or_none(box),
-        _or_none(centre),
-        _or_none(unclipped),
-        row.global_via,
-        row.status,
-        time_place(source),
-    )
+    owner = f"layer '{row.name}' ({dims(shape)})"
+    return [_cells(chosen.get(dim, slice(None)), length, owner) for dim, length in enumerate(shape)]
 
 
-def affected(report: Analysis, row: Row, point: Index) -> Affected:
-    shape, source, parts = _shape_of(row), report.input(row.input), _parts(point)
+def _positions(source: Input, point: Index) -> list[range]:
+    """On every spatial axis of the input."""
+    parts = _parts(point)
     if len(parts) == len(source.shape):
         parts = [parts[axis] for axis in source.axes]
     if len(parts) != len(source.axes):
         raise RFGraphError(f"input '{source.name}' has {len(source.axes)} spatial axes: give one position for each")
-    ranges = [
-        _cells(part, length, f"input '{source.name}' ({dims(source.size)})") for part, length in zip(parts, source.size)
-    ]
-    box = [[min(cells[0], cells[-1]), max(cells[0], cells[-1])] for cells in ranges]
-    real, spatial = report.real_reaches(row), spatial_dims(report, row)
-    hit: Any = np.full((1,) * len(shape), bool(real))
-    masks = []
-    for axis, (first, last) in zip(source.axes, box):
-        if axis in real:
-            table = real[axis].expanded(shape)
-            masks.append((-table[0] <= last) & (table[1] >= first))
-    # Cropping to the units that each axis allows keeps their joint mask as small as the answer.
-    window = [slice(0, length) for length in shape]
-    for mask in masks:
-        for dim in (dim for dim in spatial if mask.shape[dim] > 1 and mask.any()):
-            cells = np.flatnonzero(mask.any(axis=tuple(other for other in range(len(shape)) if other != dim)))
-            window[dim] = slice(max(window[dim].start, cells[0]), min(window[dim].stop, cells[-1] + 1))
-    for mask in masks:
-        hit = hit & mask[tuple(cut if length > 1 else slice(None) for cut, length in zip(window, mask.shape))]
-    hit = hit.any(axis=tuple(dim for dim in range(len(shape)) if dim not in spatial))
-    hit = np.broadcast_to(hit, [max(0, window[dim].stop - window[dim].start) for dim in spatial])
-    units = None
-    if hit.any():
-        found = (
-            np.flatnonzero(hit.any(axis=tuple(set(range(hit.ndim)) - {at}))) + window[dim].start
-            for at, dim in enumerate(spatial)
-        )
-        units = [[int(cells[0]), int(cells[-1])] for cells in found]
-    return Affected(
-        row.name, row.input, box, units, spatial, int(hit.sum()), row.global_via, row.status, time_place(source)
-    )
+    owner = f"input '{source.name}' ({dims(source.size)})"
+    return [_cells(part, length, owner) for part, length in zip(parts, source.size)]
 
 
-def spatial_dims(report: Analysis, row: Row) -> list[int]:
-    """The dimensions of a layer along which the input's spatial axes lie."""
-    reaches = [trail.reach for trail in report.input(row.input).fields.trails(row.key) if trail.reach]
-    return sorted({digit.dim for reach in reaches for digit in reach.digits if digit.kind >= Kind.LOOSE})
+def _ends(cells: range) -> tuple[int, int]:
+    return min(cells[0], cells[-1]), max(cells[0], cells[-1])
+
+
+def _extent(hits: Hits) -> list[Span] | None:
+    if not hits.mask.any():
+        return None
+    spans = []
+    for place, cells in enumerate(hits.cells.values()):
+        others = tuple(other for other in range(hits.mask.ndim) if other != place)
+        found = cells[hits.mask.any(axis=others)]
+        spans.append([int(found[0]), int(found[-1])])
+    return spans
 
 
 def _shape_of(row: Row) -> Shape:
@@ -163,15 +162,6 @@ def _cells(part: Part, length: int, owner: str) -> range:
     if not cells:
         raise RFGraphError(f"an index range for {owner} is empty; its first must not come after its last")
     return cells
-
-
-def _span(reach: Reach, shape: Shape, ranges: list[range]) -> Span | None:
-    table = reach.expanded(shape)
-    for dim, cells in enumerate(ranges, 1):
-        if table.shape[dim] > 1:
-            table = table.take(np.arange(cells.start, cells.stop, cells.step), dim).max(dim, keepdims=True)
-    before, last = table.reshape(2)
-    return None if before == NOTHING else [-int(before), int(last)]
 
 
 def _or_none(values: list[Any]) -> list[Any] | None:

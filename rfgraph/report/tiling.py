@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil, prod
 
+from rfgraph.engine.results import whole_if_near
 from rfgraph.errors import RFGraphError, argument
 from rfgraph.graph.layers import facts_of, layers_of, upstream
 from rfgraph.graph.shapes import as_shape, for_each_axis
@@ -13,7 +14,6 @@ from rfgraph.graph.text import dims
 from rfgraph.report.core import Analysis, Input
 from rfgraph.report.outcome import outcome_of
 from rfgraph.report.plan import Crop, Sides, Signal, State, Tiling
-from rfgraph.report.rows import whole_if_near
 from rfgraph.report.signals import Track, Wiring
 from rfgraph.report.verdicts.copies import Copies, Copy
 from rfgraph.report.verdicts.overlap import Overlap, overlap

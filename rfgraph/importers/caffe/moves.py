@@ -6,7 +6,7 @@ from itertools import pairwise
 from rfgraph import ops
 from rfgraph.graph.constant import UnavailableError
 from rfgraph.graph.layers import upstream
-from rfgraph.graph.steps import Transposed, Window
+from rfgraph.graph.steps import Spreading, Strided
 from rfgraph.graph.text import dims
 from rfgraph.importers.caffe.rules import RULES, Call
 from rfgraph.ops.resizing import resampled
@@ -93,9 +93,9 @@ def _coordinates(call: Call, value: ops.Value, axis: int) -> tuple[Fraction, Fra
         link = call.builder.layers[key].links[0]
         key = link.source
         for step in reversed(link.steps):
-            if isinstance(step, Window) and step.axis == axis:
+            if isinstance(step, Strided) and step.axis == axis:
                 middle = Fraction(step.extent - 1, 2) - step.before
-                if isinstance(step, Transposed):
+                if isinstance(step, Spreading):
                     spacing, centre = spacing / step.stride, (centre - middle) / step.stride
                 else:
                     spacing, centre = spacing * step.stride, centre * step.stride + middle

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from rfgraph.graph.layers import Layer, Link
 from rfgraph.graph.moves import moved
-from rfgraph.graph.steps import Pad, Slice, Transposed, Window
+from rfgraph.graph.steps import Pad, Slice, Spreading, Strided
 from rfgraph.report.core import Analysis
 from rfgraph.report.regions import spatial_dims
 from rfgraph.report.rows import Row
@@ -73,11 +73,11 @@ def _lengths(report: Analysis, row: Row, cuts: Mapping[int, int]) -> list[int] |
 def _window(layer: Layer, padding: _Padding, cuts: Mapping[int, int]) -> dict[str, Any]:
     """Axes along which it does nothing are left out, so that a 1x3 convolution of a waveform is one of 3."""
     window: dict[str, Any] = {"kernel": [], "stride": [], "dilation": [], "before": [], "after": []}
-    steps = [step for step in layer.links[0].steps if isinstance(step, Window) and step.slides]
+    steps = [step for step in layer.links[0].steps if isinstance(step, Strided) and step.slides]
     pads = layer.geometry.pads if layer.geometry else ()
     for step, (_, after) in zip(steps, pads):
         added, cut = padding.amounts.get(step.axis, (0, 0)), cuts.get(step.axis, 0)
-        if isinstance(step, Transposed):  # its padding is what it cuts off
+        if isinstance(step, Spreading):  # its padding is what it cuts off
             sides = step.before, (step.length - 1) * step.stride + step.extent - step.before - step.size + cut
         else:
             sides = step.before + added[0], after + added[1] - cut * step.stride
@@ -95,7 +95,7 @@ def _paddings(layers: Mapping[str, Layer]) -> dict[str, _Padding]:
     def through(link: Link) -> _Padding:
         padding = found[link.source] if layers[link.source].geometry is None else _Padding()
         for step in link.steps:
-            if isinstance(step, Window) and step.slides:
+            if isinstance(step, Strided) and step.slides:
                 break
             if isinstance(step, Pad):
                 padding = padding.plus(step.axis, step.before, step.size - step.length - step.before, step.mode)

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rfgraph.engine.course import Placing
-from rfgraph.engine.fields import Margins
+from rfgraph.engine.results import Margins
 from rfgraph.graph.layers import Layer
 from rfgraph.graph.likeness import Codes, likeness, line_codes
 from rfgraph.graph.value import Made, Value

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from math import ceil
 from typing import NamedTuple
 
-from rfgraph.engine.fields import Margins
+from rfgraph.engine.results import Margins
 from rfgraph.graph.layers import Layer
 from rfgraph.graph.steps import AxisMap, Pad
 from rfgraph.report.verdicts.copies import Copies, Copy

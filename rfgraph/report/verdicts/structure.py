@@ -51,10 +51,10 @@ def _unfollowed(layers: list[Layer], strand: Strand, at: int) -> Iterator[Fault]
             yield Fault(layer, at, "takes its positions from the data", False, f"{argument('source')} starts after it")
         elif layer.unproved is not None:
             yield Fault(layer, at, layer.unproved, False)
-        elif (course.doubted or layer.status is Status.BOUND) and not layer.constants:
+        elif (course.is_uncertain or layer.status is Status.BOUND) and not layer.constants:
             # With constants the doubt is only about which of them apply where, and they are judged themselves.
             yield Fault(layer, at, "reads cells that are only known to a bound", False)
-        elif course.drifts:
+        elif course.depends_on_size:
             yield Fault(layer, at, "resamples in a way that depends on the size, as a corner-aligned resize does", True)
         elif course.dims and course.placing is None and any(window.axis in course.dims for window in layer.windows):
             yield Fault(layer, at, "slides over a map whose positions are out of order", False)
@@ -80,7 +80,7 @@ def _perhaps(layer: Layer, at: int, reason: str) -> Fault:
 
 def _disorder(copy: Copy, key: str, strand: Strand, at: int) -> Iterator[Fault]:
     course = strand.course(key)
-    if not course.is_local or course.drifts:
+    if not course.is_local or course.depends_on_size:
         return
     if not _is_in_order(copy, key, strand, at):
         layer = _where_order_is_lost(copy, key, strand, at)

@@ -73,7 +73,7 @@ def _ahead_of(proof: Proof, key: str, strand: Strand, at: int, is_chunked: bool)
     if found.to_the_end:
         return Ahead(False if is_exact else None, None, fault=Fault(output, at, "reads the input's end", is_exact))
     unsteady = _size_dependence(proof, key, strand, at)
-    keeps_its_places = unsteady is None or course.drifts or unsteady in _unproved(proof.constants.from_length)
+    keeps_its_places = unsteady is None or course.depends_on_size or unsteady in _unproved(proof.constants.from_length)
     if unsteady is not None and not (found.most and keeps_its_places):
         return Ahead(None, None, fault=unsteady)
     if not found.most:
@@ -105,7 +105,7 @@ def _size_dependence(proof: Proof, key: str, strand: Strand, at: int) -> Fault |
     for fault in _unproved(proof.constants.from_length):
         if fault.at == at and fault.layer in feeding:
             return fault
-    layer = next((each for each in feeding if strand.course(each.key).drifts), None)
+    layer = next((each for each in feeding if strand.course(each.key).depends_on_size), None)
     if layer is None and proof.grown is not None:
         layer = departs_at(proof.base, proof.grown, key, at)
     if layer is None:

@@ -8,7 +8,7 @@ from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
-from rfgraph.engine.reach import Reaches
+from rfgraph.engine.boxes import Boxes
 from rfgraph.errors import RFGraphError
 from rfgraph.graph.layers import facts_of, layers_of
 from rfgraph.report.core import Analysis, Input
@@ -95,31 +95,35 @@ class Claims:
 
     def all_regions(self) -> dict[str, Regions]:
         rows = self.rows
-        found = self.source.fields.all_real(self.report.nodes)
-        return {key: _as_regions(reaches, rows[key]) for key, reaches in found if key in rows}
+        found = self.source.fields.all_boxes(self.report.nodes)
+        return {key: self._as_regions(boxes, rows[key]) for key, boxes in found if key in rows}
 
     def regions(self, row: Row) -> Regions:
-        return _as_regions(self.report.real_reaches(row), row)
+        return self._as_regions(self.report.boxes(row), row)
+
+    def _as_regions(self, boxes: Boxes, row: Row) -> Regions:
+        if row.shape is None or not row.is_known:
+            return {}
+        spans = {axis: boxes.of_every_unit(at) for at, axis in enumerate(self.source.axes)}
+        return {axis: Span(*span) for axis, span in spans.items() if span is not None}
 
     def multiple(self, axis: int) -> int:
         return self.source.fields.multiple(axis)
 
     def is_global_along_some_axes(self, row: Row) -> bool:
         """While the others keep a field."""
-        return bool(row.rf) and self.source.fields.trace_of(row.key) is not self.source.fields.joint
+        return bool(row.rf) and self.source.fields.is_global_along_some_axes(row.key)
 
     def changes_with_size(self, row: Row, at: int) -> bool:
         """Whether the pattern along the `at`-th spatial axis does, as after a corner-aligned resize."""
-        reach = self.source.fields.trails(row.key)[at].reach
-        return reach is not None and bool(reach.drifts)
+        return self.source.fields.courses(row.key)[at].depends_on_size
 
     def keeps_axes_apart(self, row: Row) -> bool:
         return len(spatial_dims(self.report, row)) >= len(self.source.axes)
 
     def place(self, row: Row, at: int) -> Place | None:
         """None unless the axis keeps its order, and has a dimension to itself."""
-        reaches = [trail.reach for trail in self.source.fields.trails(row.key)]
-        dims = [each.digits[each.open].dim if each and each.open is not None else None for each in reaches]
+        dims = [course.placing.dim if course.placing else None for course in self.source.fields.courses(row.key)]
         dim, stride = dims[at], row.stride[at] if row.stride else None
         if dim is None or dims.count(dim) > 1 or stride is None or stride <= 0:
             return None
@@ -164,10 +168,3 @@ def plan_of(report: Analysis) -> Tiling | None:
         return tiling(report, report.input(), None)
     except RFGraphError:  # no axis reaches an output
         return None
-
-
-def _as_regions(reaches: Reaches, row: Row) -> Regions:
-    if row.shape is None or not row.is_known:
-        return {}
-    tables = {axis: reach.expanded(row.shape) for axis, reach in reaches.items()}
-    return {axis: Span(-table[0], table[1]) for axis, table in tables.items()}
