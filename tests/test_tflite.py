@@ -156,6 +156,13 @@ def test_verify_sees_past_a_saturated_output(path):
     assert rfgraph.verify(net.gives(net.op("LOGISTIC", score)).saved(path)).ok
 
 
+def test_verify_sees_past_coarse_rounding(path):
+    net = after_a_window(ON_A_MAP["quantised"])
+    net.graph.tensors[-2].quantization.scale = [1000]
+    assert not measured(packed(net.model), (1, 8, 10, 2), 1, False).any()
+    assert rfgraph.verify(net.saved(path)).ok
+
+
 def test_a_variable_is_carried_state(path, cli):
     report = rfgraph.analyze(streaming().saved(path))
     plan = report.tiling()

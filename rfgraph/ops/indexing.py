@@ -14,6 +14,7 @@ from rfgraph.graph.constant import Array
 from rfgraph.graph.outputs import Output, Result, combine, data_driven
 from rfgraph.graph.repeating import Repeating, UnavailableError, assigned
 from rfgraph.graph.steps import NO_CELL, Cells, Shape, Status, Take
+from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value, derive
 from rfgraph.ops.resizing import Filter, resampled
 
@@ -167,6 +168,8 @@ def scatter_nd(x: Value, indices: Value, updates: Value, replaces: bool = True) 
     cells = _write_positions(x, indices, updates)
     if cells is None:
         return _written_anywhere(x, indices, updates)
+    if updates.shape != (*cells.shape[:-1], *x.shape[cells.shape[-1] :]):
+        raise MisfitError(f"it writes {dims(updates.shape)} into {dims(x.shape)} at {dims(cells.shape[:-1])} positions")
     coordinates = _coordinates(_cells(cells, x.shape[: cells.shape[-1]]))
     return _written(x, updates, coordinates, cells.shape[:-1], replaces)
 

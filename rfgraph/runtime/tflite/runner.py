@@ -13,6 +13,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from rfgraph.importers.tflite.structure import Operator, Subgraph
 from rfgraph.importers.tflite.tensors import DTYPES
 from rfgraph.runtime.runner import Arrays, Port, RunError
+from rfgraph.runtime.tflite.floats import make_float
 
 if TYPE_CHECKING:
     from rfgraph.importers.tflite.walk import TfliteModel
@@ -25,7 +26,7 @@ class TfliteRunner:
     """Runs a signature, or its part from the tensor `source` to the tensors `outputs`.
 
     Every call starts from the model's first state. Quantised tensors are passed as the whole numbers that they hold.
-    With `unsquashed`, each output is taken before a last sigmoid or rounding, which may flatten all its changes.
+    With `sensitive`, nothing flattens small changes: it runs in floats, and leaves out an output's last sigmoid.
     """
 
     filled: Sequence[str] = ()
@@ -36,18 +37,25 @@ class TfliteRunner:
         source: str | None = None,
         outputs: Sequence[str] | None = None,
         *,
-        unsquashed: bool = False,
+        sensitive: bool = False,
     ) -> None:
         graph = model.subgraphs[model.signature.subgraph]
         self.outputs = list(dict.fromkeys(outputs or [model.names[index] for index in graph.outputs]))
         ends = {name: _index(model, name) for name in self.outputs}
         starts = [*graph.inputs, *([_index(model, source)] if source else [])]
-        if unsquashed:
+        if sensitive:
             ends = {name: _before_squashing(graph, index, starts) for name, index in ends.items()}
         places, needed = _needed(graph, starts, list(ends.values()))
         fed = {model.names[index]: index for index in starts if index in needed}
-        self.inputs = [_port(graph, name, index) for name, index in fed.items()]
-        self._content = _repacked(model, places, fed, ends)
+        whole = _part(model, places, fed, ends)
+        if sensitive:
+            try:
+                make_float(whole)
+            except ValueError as error:
+                raise RunError(f"its quantised weights do not fit their shapes: {error}") from None
+        tensors = whole.subgraphs[model.signature.subgraph].tensors
+        self.inputs = [_port(graph, name, index, tensors[index].type) for name, index in fed.items()]
+        self._content = _packed(whole)
         self._has_state = bool(model.state)
         # The plain kernels are the definition; but only the default delegate knows MediaPipe's operators.
         self._kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
@@ -101,8 +109,10 @@ def _needed(graph: Subgraph, starts: list[int], ends: list[int]) -> tuple[list[i
     return places[::-1], needed
 
 
-def _port(graph: Subgraph, name: str, index: int) -> Port:
+def _port(graph: Subgraph, name: str, index: int, kind: int) -> Port:
     tensor = graph.tensors[index]
+    if kind == schema.TensorType.FLOAT32:
+        tensor = tensor._replace(type="FLOAT32")
     if tensor.type not in DTYPES:
         raise RunError(f"input '{name}' is not a tensor of plain numbers")
     is_fixed = [index in graph.inputs and dim not in tensor.free_dims for dim in range(len(tensor.shape))]
@@ -111,8 +121,8 @@ def _port(graph: Subgraph, name: str, index: int) -> Port:
     )
 
 
-def _repacked(model: TfliteModel, places: list[int], inputs: dict[str, int], outputs: dict[str, int]) -> bytes:
-    """The file with just one signature, which has these operators, inputs and outputs."""
+def _part(model: TfliteModel, places: list[int], inputs: dict[str, int], outputs: dict[str, int]) -> Any:
+    """The file as a `ModelT` with just one signature, which has these operators, inputs and outputs."""
     try:
         content = model.store.read(0, model.store.size)
     except OSError as error:
@@ -128,7 +138,11 @@ def _repacked(model: TfliteModel, places: list[int], inputs: dict[str, int], out
     signature.signatureKey, signature.subgraphIndex = "part", model.signature.subgraph
     signature.inputs, signature.outputs = _tensor_maps(inputs), _tensor_maps(outputs)
     whole.signatureDefs = [signature]
-    builder = flatbuffers.Builder(len(content))
+    return whole
+
+
+def _packed(whole: Any) -> bytes:
+    builder = flatbuffers.Builder()
     builder.Finish(whole.Pack(builder), b"TFL3")
     return bytes(builder.Output())
 

@@ -17,4 +17,4 @@ class TfliteBench(Bench):
 
     def runner_on_other_weights(self, source: str | None, outputs: Sequence[str]) -> TfliteRunner:
         """A detector that is sure of its no gives a quantised 0 for any noise, but its score still moves."""
-        return TfliteRunner(self._model, source, outputs, unsquashed=True)
+        return TfliteRunner(self._model, source, outputs, sensitive=True)
