@@ -14,6 +14,7 @@ ELEMENTS = 1 << 62
 KERNEL = 1 << 22  # also strides and dilations
 FIELD = 1 << 52  # positions are kept in doubles, which are exact up to here
 CONSTANT = 1 << 22  # elements of one constant whose values decide a shape or a position
+REAL_TENSOR = 1 << 25  # elements of a tensor that a live module has to compute, as its values are needed
 ALL_CONSTANTS = 1 << 25
 TABLE = 1 << 25  # positions held for one tensor
 ALL_TABLES = 1 << 27

@@ -69,6 +69,7 @@ class Layer:
     module: str = ""  # the dotted path of the module that computes it; in a second call of `block`, "block#2.conv"
     label: str = ""  # what to show in place of a name that an exporter made up
     call: CallId = ("", 0)  # the model's layer that made this node, and perhaps others
+    aliases: tuple[str, ...] = ()  # the live modules whose output it is, by path and by `alias_of_object`
 
     def __deepcopy__(self, memo: object) -> Self:
         """Edits are made to a node's attributes, never to this, so copies of a graph share it."""
@@ -123,6 +124,11 @@ class Facts:
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
+
+
+def alias_of_object(identity: int) -> str:
+    """Stands for the live module with this `id`, so that a graph can name it without holding it."""
+    return f"<object {identity:#x}>"
 
 
 def facts_of(graph: Graph) -> Facts:

@@ -20,7 +20,7 @@ from rfgraph.graph.text import dims
 from rfgraph.importers import sizing
 from rfgraph.importers.edited import EditedModel
 from rfgraph.importers.files import Piped, files_of, read_model, rereadable, title_of
-from rfgraph.importers.formats import Opened, Request, read_object
+from rfgraph.importers.formats import Opened, Request, is_live_module, read_object
 from rfgraph.importers.model import LeftOut, Model, Suggested
 from rfgraph.ops.assume import Assumption, parse_assumption
 from rfgraph.ops.builder import Builder
@@ -49,7 +49,7 @@ def load(
     Nodes carry `name`, `op`, `kind`, `tensor` and `shape`; windows also `kernel`, `stride`, `pads` and `dilation`.
     """
     recipe = open_recipe(model, phase, assume, rules, input_shape, signature)
-    graph = recipe.build(named_shapes(input_shape, recipe.model.inputs))
+    graph = recipe.build(named_shapes(None if is_live_module(model) else input_shape, recipe.model.inputs))
     refuse_too_small(graph)
     return graph
 
@@ -80,13 +80,14 @@ def open_recipe(
 ) -> Recipe:
     if phase.lower() not in ("test", "train"):
         raise RFGraphError(f"the phase is '{phase}', but should be test or train")
-    for name, assumption in (assume or {}).items():
+    assume = {getattr(name, "__name__", name): each for name, each in (assume or {}).items()}  # a class, by its name
+    for name, assumption in assume.items():
         parse_assumption(assumption, name)
     own = load_rules(rules)
     opened = _open(model, Request(phase.upper(), input_shape, signature=signature))
     if signature is not None and not hasattr(opened.model, "signature"):
         raise RFGraphError(f"{opened.title}: only a TFLite model has signatures; leave out {argument('signature')}")
-    return Recipe(opened.model, opened.title, assume or {}, own, opened.files)
+    return Recipe(opened.model, opened.title, assume, own, opened.files)
 
 
 def _open(model: ModelLike, request: Request) -> Opened:

@@ -52,6 +52,12 @@ def instance_of(module: str, name: str) -> Callable[[object], bool]:
     return lambda thing: isinstance(thing, getattr(sys.modules.get(module), name, ()))
 
 
+def is_live_module(thing: object) -> bool:
+    """It declares no inputs, so `input_shape` says what it is called with, and is used up in opening it."""
+    is_keras = instance_of("keras", "Layer")(thing)  # with PyTorch as its backend, that is a module too
+    return instance_of("torch.nn", "Module")(thing) and not is_keras
+
+
 def _is_onnx_proto(thing: object) -> bool:
     return getattr(getattr(thing, "DESCRIPTOR", None), "full_name", None) == "onnx.ModelProto"
 
@@ -67,6 +73,7 @@ FILES = (
 OBJECTS = (
     Format(instance_of("keras", "Model"), "keras:read_model"),  # on one backend it is a PyTorch module too
     Format(_is_onnx_proto, "onnx:read_proto"),
+    Format(is_live_module, "pytorch:read_module"),
 )
 
 

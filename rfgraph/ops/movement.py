@@ -57,6 +57,14 @@ def tile(x: Value, repeats: Sequence[int]) -> Value:
     return x
 
 
+def repeat_each(x: Value, axis: int, counts: Sequence[int]) -> Value:
+    """As NumPy's `repeat`: one count for all cells, or one for each."""
+    axis = x.dim(axis)
+    if len(counts) > 1:
+        return x.take(axis, np.repeat(np.arange(x.shape[axis]), counts))
+    return x.unsqueeze([axis + 1]).tile(axis + 1, counts[0]).join(axis, 2)
+
+
 def stack(pieces: Sequence[Value], axis: int) -> Result:
     return concatenate([piece.unsqueeze([axis]) for piece in pieces], axis)
 

@@ -16,6 +16,7 @@ from rfgraph.graph.shapes import InputShapes, ShapeLike, as_shape, for_each_axis
 from rfgraph.graph.steps import Shape
 from rfgraph.graph.text import dims
 from rfgraph.importers import named_shapes, open_recipe, refuse_too_small
+from rfgraph.importers.formats import is_live_module
 from rfgraph.importers.graphs import followed
 from rfgraph.ops.assume import Assumption
 from rfgraph.ops.own_rules import RulesLike
@@ -49,7 +50,10 @@ def analyse(
     time_axis: int | None = None,
 ) -> Analysis:
     """The arguments are those of `rfgraph.analyze`."""
-    graph = _graph(model, None if source is not None else input_shape, phase, assume, rules, signature)
+    if is_live_module(model):
+        graph, input_shape = open_recipe(model, phase, assume, rules, input_shape, signature).build({}), None  # type: ignore[arg-type]
+    else:
+        graph = _graph(model, None if source is not None else input_shape, phase, assume, rules, signature)
     roots = {key: key for key in facts_of(graph).inputs}
     if source is not None:
         graph, key = _from_source(graph, source, input_shape)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from rfgraph.errors import RFGraphError, no_such
-from rfgraph.graph.layers import Layer
+from rfgraph.graph.layers import Layer, alias_of_object
 from rfgraph.graph.text import printable
 
 GAP = ".."  # stands for the middle of a name; unlike * or an ellipsis it is safe in every shell and console
@@ -20,6 +20,7 @@ class Names:
         layers = self._layers.values()
         return (
             {layer.tensor: layer for layer in layers}
+            | {alias: layer for layer in layers for alias in layer.aliases}
             | {layer.name: layer for layer in reversed(list(layers))}
             | {layer.key: layer for layer in layers if layer.key == layer.name or layer.key != layer.tensor}
         )
@@ -84,6 +85,10 @@ class Names:
 
     def find(self, name: str) -> Layer:
         if not isinstance(name, str):
+            if alias_of_object(id(name)) in self._exact:
+                return self._exact[alias_of_object(id(name))]
+            if hasattr(name, "forward"):
+                raise RFGraphError(f"this {type(name).__name__} is not among the modules that the model called")
             raise RFGraphError(f"a layer is given by its name, not by {name!r}")
         if name in self._exact:
             return self._exact[name]
