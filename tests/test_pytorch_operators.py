@@ -67,7 +67,8 @@ def assigned(index, source=lambda x: x, into=torch.zeros_like):
 
 def through_views(x):
     x = x.clone()
-    left, right = x.permute(0, 2, 3, 1).chunk(2, dim=2)
+    last = x.permute(0, 2, 3, 1)
+    left, right = last.narrow(2, 0, 6), last[:, :, 6:]
     left += right.flip(1)
     return x
 
