@@ -247,13 +247,37 @@ def rnn(net, x):
     return net.op("UNIDIRECTIONAL_SEQUENCE_RNN", *inputs, options=table("SequenceRNNOptions", timeMajor=True))
 
 
-def masked_attention(net, x):
+def rnn_both_ways(net, x):
+    def half():
+        return net.weights(3, 2), net.weights(3, 3), net.weights(3), net.state(1, 3)
+
+    options = table("BidirectionalSequenceRNNOptions", mergeOutputs=True)
+    return net.op(
+        "BIDIRECTIONAL_SEQUENCE_RNN", net.op("RESHAPE", x, [1, 8, 2]), *half(), *half(), -1, -1, -1, options=options
+    )
+
+
+def svdf(net, x):
+    inputs = net.op("RESHAPE", x, [8, 2]), net.weights(3, 2), net.weights(3, 4), -1, net.state(8, 12)
+    return net.op("SVDF", *inputs, options=table("SVDFOptions", rank=1), shape=(8, 3))
+
+
+def any_window(net, x):
+    greater = Lite((), (), parent=net)
+    greater.gives(greater.op("STABLEHLO_MAXIMUM", 0, 1))
+    options = table("StablehloReduceWindowOptions", windowDimensions=[1, 3, 2, 1], windowStrides=[1, 2, 1, 1])
+    options.baseDilations, options.windowDilations = [1, 1, 2, 1], [1, 1, 3, 1]
+    options.padding, options.bodySubgraphIndex = [0, 0, 1, 2, 0, 1, 0, 0], greater.index
+    return net.op("STABLEHLO_REDUCE_WINDOW", x, net.const(-9, "f4"), options=options)
+
+
+def masked_attention(net, x, beta=1):
     """Each row attends to itself and the two before it."""
     rows = net.op("RESHAPE", x, [1, 8, 2])
     scores = net.op("BATCH_MATMUL", rows, rows, options=table("BatchMatMulOptions", adjY=True))
     mask = net.const(np.where(np.tri(8) - np.tri(8, k=-3), 0, -1e9), "f4")
     masked = net.op("ADD", net.op("TANH", scores), mask, options=table("AddOptions"))
-    weights = net.op("SOFTMAX", masked, options=table("SoftmaxOptions", beta=1))
+    weights = net.op("SOFTMAX", masked, options=table("SoftmaxOptions", beta=beta))
     return net.op("BATCH_MATMUL", weights, rows, options=table("BatchMatMulOptions"))
 
 
@@ -382,6 +406,15 @@ ON_A_MAP = {
     "dense on rows": lambda net, x: net.op(
         "FULLY_CONNECTED", x, net.weights(3, 20), -1, options=table("FullyConnectedOptions")
     ),
+    "window of any rank": any_window,
+    "case": lambda net, x: net.op(
+        "STABLEHLO_CASE",
+        net.const(1),
+        x,
+        options=table("StablehloCaseOptions", branchSubgraphIndices=[body(net, (3, 1)), body(net, (1, 5))]),
+    ),
+    "select": lambda net, x: net.op("SELECT", net.const([True], "b1"), net.conv(x, (3, 1)), net.conv(x, (1, 5))),
+    "slope": lambda net, x: net.op("PRELU", x, net.weights(1, 1, 2)),
     "sum of branches": lambda net, x: net.op("ADD_N", net.conv(x, (3, 1)), net.conv(x, (1, 5))),
     "then": lambda net, x: branch(net, x, True),
     "else": lambda net, x: branch(net, x, False),
@@ -410,7 +443,11 @@ ON_A_SEQUENCE = {
     "rnn": rnn,
     "stepping loop": stepping_loop,
     "masked attention": masked_attention,
+    "scaled attention": lambda net, x: masked_attention(net, x, 0.25),
+    "rnn both ways": rnn_both_ways,
+    "svdf": svdf,
     "spectrogram": spectrogram,
+    "fourier": lambda net, x: net.op("COMPLEX_ABS", net.op("RFFT2D", x, [1, 2], kinds=["c8"])),
 }
 
 

@@ -89,7 +89,7 @@ def test_each_unit_reads_what_it_does_on_litert(path, name):
 
 # By example, the places among the axes of those that some unit reads whole.
 GLOBAL = {"sum": [0], "running sum": [0], "dense on rows": [1]}
-GLOBAL |= {name: [0] for name in ("lstm", "forward half", "backward half", "rnn", "stepping loop")}
+GLOBAL |= {name: [0] for name in ("lstm", "forward half", "backward half", "rnn", "rnn both ways", "stepping loop")}
 
 
 @pytest.mark.parametrize("name", ["lstm", "forward half", "backward half", "rnn", "stepping loop", "masked attention"])

@@ -21,6 +21,7 @@ _SCHEMA_VERSION = 3
 _DAMAGED = "the TFLite file is truncated or damaged"
 _TENSORS_PER_LAYER = 4
 _NOT_PLAIN = range(0)
+_QUANTISED = ("INT8", "UINT8", "INT16")  # wider whole numbers are lengths and indices, or else biases
 
 
 def _names(enumeration: type) -> dict[int, str]:
@@ -121,7 +122,7 @@ class _Reader:
         lengths = stated if len(stated) == len(shape) else shape
         free_dims = tuple(dim for dim, length in enumerate(lengths) if length < 0 or shape[dim] < 0)
         kind, data, scale = _TYPES.get(tensor.Type(), "UNKNOWN"), self._data(tensor, name), None
-        if data and "INT" in kind and (quantisation := tensor.Quantization()) and quantisation.ScaleLength():
+        if data and kind in _QUANTISED and (quantisation := tensor.Quantization()) and quantisation.ScaleLength():
             if quantisation.ScaleLength() == 1 and isfinite(quantisation.Scale(0)):
                 scale = quantisation.Scale(0), quantisation.ZeroPoint(0)
             else:

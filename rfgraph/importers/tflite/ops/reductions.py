@@ -8,6 +8,7 @@ import numpy as np
 
 from rfgraph import ops
 from rfgraph.errors import MisfitError
+from rfgraph.graph.outputs import Role
 from rfgraph.graph.text import dims
 from rfgraph.importers.tflite.call import Op, entry, rule
 from rfgraph.ops import Results, Status
@@ -37,8 +38,10 @@ entry(
 @rule("SOFTMAX", foldable=True)
 def softmax(op: Op) -> Results:
     """Normalises; global over a whole spatial axis."""
-    # A small factor on the scores could keep a mask from closing them.
-    return ops.softmax(op[0], [-1]) if op.attr("beta", 0) >= 1 else ops.normalise(op[0], [-1])
+    scores, beta = op[0], op.attr("beta", 0)
+    if beta < 1:  # a small factor could keep a mask from closing them
+        scores = op.step(ops.combine([scores, op.constant(np.array(beta, np.float32))], np.multiply, Role.MULTIPLY))
+    return ops.softmax(scores, [-1])
 
 
 @rule("CUMSUM", foldable=True)
