@@ -37,9 +37,14 @@ class Section(NamedTuple):
     rows: list[Row]  # all that matter
     parts: list[Part]  # one for each line of the table
     rate: float | None
+    folded_from: Tree | None = None
 
     def tree(self) -> Tree:
-        return Tree(self.report, self.rows)
+        return self.folded_from or Tree(self.report, self.rows)
+
+    def within(self, room: int) -> Section:
+        tree = self.tree()
+        return self._replace(parts=tree.within(room), folded_from=tree)
 
     def columns(self, everything: bool = False) -> dict[str, list[str]]:
         return cells.folded_columns(self.report, self.parts, everything, self.rate)
@@ -122,7 +127,7 @@ def _abridged(whole: Layout, options: Options, width: int) -> Layout:
 
 def _first(lines: list[str], room: int, width: int) -> list[str]:
     kept = lines[:room]
-    while len(kept) > 1 and _height(kept, width) > room:
+    while len(kept) > 1 and (_height(kept, width) > room or kept[-1].endswith(":")):  # a lead with nothing after it
         kept.pop()
     return kept
 
@@ -135,7 +140,7 @@ def _folded(sections: list[Section], room: int) -> list[Section]:
         share = max(room // len(waiting), _FEWEST_ROWS)
         at = waiting.pop()
         if len(sections[at].rows) > share:
-            folded[at] = sections[at]._replace(parts=sections[at].tree().within(share))
+            folded[at] = sections[at].within(share)
         room -= len(folded[at].parts)
     return folded
 

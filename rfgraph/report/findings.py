@@ -83,7 +83,7 @@ def _size_findings(report: Analysis, source: Input) -> Sought:
         return
     least = [1 + max(field[at] or 0 for field in narrowest) for at in range(len(size))]
     most = [max((row.rf or ())[at] or 0 for row in local) for at in range(len(size))]
-    is_range = max(least) > _TINY_INPUT and all(low <= high for low, high in zip(least, most))
+    is_range = min(least) > _TINY_INPUT and all(low <= high for low, high in zip(least, most))
     classifies = any(each.output.input == source.name and each.output.rf is None for each in outcomes(report))
     is_too_large = classifies and any(length > high for length, high in zip(size, most))
     is_too_small = (past or idle) and (classifies or not source.is_guessed)

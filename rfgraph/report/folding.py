@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, groupby
+from itertools import accumulate, chain, groupby, islice
 from math import ceil
 
 from rfgraph.errors import RFGraphError
@@ -162,9 +162,10 @@ class Tree:
 def _prefixes(report: Analysis, row: Row) -> list[str]:
     """ "res4", "res4b" and "res4b_branch2a" for the last of these; for a module, the paths of those around it."""
     module = report.nodes[row.key].module
-    name = module or report.names.short[row.key]
-    boundaries = re.finditer(r"\.", name) if module else _BOUNDARY.finditer(name)
-    return [*(name[: each.start()] for each, _ in zip(boundaries, range(_MOST_LEVELS))), name]
+    if module:
+        return [*accumulate(module.split(".", _MOST_LEVELS), "{}.{}".format)]
+    name = report.names.short[row.key]
+    return [*(name[: each.start()] for each in islice(_BOUNDARY.finditer(name), _MOST_LEVELS)), name]
 
 
 def _nearest(report: Analysis, rows: Sequence[Row]) -> dict[str, set[str]]:

@@ -67,6 +67,11 @@ class Names:
             waiting = {key: layer for key, layer in waiting.items() if key not in chosen}
         return chosen | {key: printable(key) for key in waiting}
 
+    @cached_property
+    def _shown(self) -> dict[str, str]:
+        """By short name or path, the key of the first layer that has it."""
+        return {name: key for names in (self.short, self._paths) for key, name in reversed(names.items())}
+
     def fitted(self, keys: Iterable[str], width: int) -> dict[str, str]:
         """Short names with the middle left out to fit `width`, where the rest still tells them apart."""
         names = {key: self.short[key] for key in keys}
@@ -92,9 +97,8 @@ class Names:
             raise RFGraphError(f"a layer is given by its name, not by {name!r}")
         if name in self._exact:
             return self._exact[name]
-        for names in (self._paths, self.short):
-            if matches := [key for key, each in names.items() if each == name]:
-                return self._layers[matches[0]]
+        if name in self._shown:
+            return self._layers[self._shown[name]]
         # A path from the table may also be a module's; with a slash at its end it is always the module's.
         if (module := name.removesuffix("/")) in self._modules:
             return self._modules[module]
