@@ -55,6 +55,17 @@ def many_inputs():
     return net.model()
 
 
+def many_of_both():
+    net = Net([1, 1, "height", "width"])
+    inputs = ["x", *(net.input(f"view{at}", [1, 1, "height", "width"]) for at in range(4))]
+    x = net.op("Sum", *(net.conv(each, 3 + 2 * at, 1, 1 + at) for at, each in enumerate(inputs)))
+    ends = []
+    for _ in range(12):
+        x = net.conv(x, 3, 1, 1)
+        ends.append(net.op("GlobalAveragePool", x))
+    return net.model(*ends)
+
+
 def speech(blocks=2):
     """Tokens, a choice of frames that depends on the data, and a decoder."""
     net = Net([1, 16, "tokens"])
@@ -78,6 +89,7 @@ LARGE = {
     "long names": lambda: chain(lambda at: f"{'a_long_way_down/' * 4}unit{at}/{'the_same_ending/' * 3}Conv", 200),
     "many outputs": many_outputs,
     "many inputs": many_inputs,
+    "many of both": many_of_both,
     "two stages": lambda: speech(60),
 }
 
@@ -207,6 +219,12 @@ def test_a_line_for_each_head():
         "  head 2: receptive field 15x15, stride 4, at score1",
         "  head 3: receptive field 31x31, stride 8, at score2",
     ]
+
+
+def test_inputs_with_the_same_answer_share_a_line():
+    net = Net([1, 1, 32, 32])
+    net.conv(net.op("Add", "x", net.input("mask", [1, 1, 32, 32])), 3, name="y")
+    assert answer(net.model()) == ["y from x and mask: receptive field 3x3, stride 1"]
 
 
 def test_a_second_stage_is_not_vouched_for_by_the_heads():

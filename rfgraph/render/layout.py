@@ -23,7 +23,7 @@ _NARROWEST, _WIDEST = 80, 100  # text is counted at the terminal's width, within
 _MOST_TABLES = 3
 _MOST_FINDINGS = 6  # lines of text, like the next
 _MOST_ANSWERS = 16
-_FEWEST_ROWS = 3
+_FEWEST_ROWS = 6
 _HINT = 3  # the hint on folding takes two lines at most, and a blank one
 _FRAME = 3  # a table has a line of titles, and a blank line on each side
 
@@ -76,7 +76,10 @@ def layout(report: Analysis, options: Options, lines: int = SCREEN) -> Layout:
         return _unfolded(whole._replace(sections=folded), options)
     if _text_height(whole, width) + sum(len(each.parts) for each in sections) <= room:
         return _unfolded(whole, options)
-    brief = _abridged(whole, options, width)
+    for tables in range(_MOST_TABLES, 0, -1):
+        brief = _abridged(whole, tables, options, width)
+        if _text_height(brief, width) + _HINT + _FEWEST_ROWS * len(brief.sections) <= room:
+            break
     folded = _folded(brief.sections, room - _text_height(brief, width) - _HINT)
     return _unfolded(brief._replace(sections=folded), options)
 
@@ -108,11 +111,11 @@ def _text_height(found: Layout, width: int) -> int:
     return headings + _height(found.hints, width) + notes + _height(found.answers, width)
 
 
-def _abridged(whole: Layout, options: Options, width: int) -> Layout:
+def _abridged(whole: Layout, tables: int, options: Options, width: int) -> Layout:
     """For a model with so many inputs or outputs that folding its tables would not be enough."""
     main = whole.sections[0].report
     states = main.wiring(main.input()).states
-    sections = [each for each in whole.sections if each.source.key not in states][:_MOST_TABLES]
+    sections = [each for each in whole.sections if each.source.key not in states][:tables]
     findings = _first(whole.findings, _MOST_FINDINGS + 2 * (len(sections) == 1), width - 2)
     answers = _first(whole.answers, _MOST_ANSWERS, width)
     counts = {

@@ -62,17 +62,19 @@ def _states(report: Analysis) -> Iterator[Statement]:
 
 
 def _outputs(report: Analysis, rate: float | None) -> Iterator[Statement]:
-    """Outputs with the same answer share a line."""
-    several = len({each.output.input for each in outcomes(report)}) > 1
-    alike: dict[tuple[str, tuple[Statement, ...], str], list[Outcome]] = {}
+    """Outputs with the same answer share a line, and so do the inputs from which an output has the same."""
+    inputs: dict[tuple[str, tuple[Statement, ...], str], list[Outcome]] = {}
     for each in outcomes(report):
         details = _heads(report, each.output, rate)
         text = _joining(report, each.output, len(details)) if details else answer(report, each, rate)
-        alike.setdefault((text, details, each.output.input), []).append(each)
-    for (text, details, source), group in alike.items():
-        subject = brief_listing([_subject(report, each.output) for each in group]) + (
-            f" from {source}" if several else ""
-        )
+        inputs.setdefault((text, details, each.output.key), []).append(each)
+    alike: dict[tuple[str, tuple[Statement, ...], tuple[str, ...]], list[Outcome]] = {}
+    for (text, details, _), group in inputs.items():
+        alike.setdefault((text, details, tuple(each.output.input for each in group)), []).append(group[0])
+    several = len({each.output.input for each in outcomes(report)}) > 1
+    for (text, details, sources), group in alike.items():
+        subject = brief_listing([_subject(report, each.output) for each in group])
+        subject += f" from {brief_listing(sources)}" if several else ""
         yield Statement(subject, text, None if details else group[0].local, details)
 
 

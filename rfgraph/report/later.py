@@ -63,4 +63,7 @@ def _stage(report: Analysis, key: str) -> LaterStage | None:
     except RFGraphError:  # no size suits it
         return None
     widens = any(each.local is not None and each.local.longest_rf > 1 for each in outcomes(stage))
-    return LaterStage(source, stage) if widens else None
+    # A classifier of regions would be reported at a picture's size, which says nothing of the small maps it gets.
+    is_guesswork = stage.input().is_guessed and len(stage.input().axes) > 1
+    keeps_positions = any(each.output.rf for each in outcomes(stage))
+    return LaterStage(source, stage) if widens and (keeps_positions or not is_guesswork) else None
