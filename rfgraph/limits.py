@@ -20,6 +20,8 @@ TABLE = 1 << 25  # positions held for one tensor
 ALL_TABLES = 1 << 27
 TAPS = 1 << 28  # table entries read by all layers, with borders ignored
 REAL_TAPS = 1 << 31  # and by one layer, for a region
+WEIGHTS = 1 << 26  # additions for the effective fields of one input
+QUICK_WEIGHTS = 1 << 23  # and for those that a report gives unasked
 IMAGE_BYTES = 20 << 20
 
 

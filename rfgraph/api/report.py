@@ -20,6 +20,7 @@ from rfgraph.render.saving import write_file
 from rfgraph.report.analysis import analyse
 from rfgraph.report.core import Analysis
 from rfgraph.report.document import document
+from rfgraph.report.effective import SHARE, Effective, effective
 from rfgraph.report.explain import Explanation, explain
 from rfgraph.report.export import plain_graph
 from rfgraph.report.findings import Finding, findings
@@ -128,6 +129,13 @@ class Report(Analysis):
     def explain(self, layer: str | None = None, input: str | None = None) -> Explanation:
         """The widest and narrowest path to a layer; by default to the last local one before the first output."""
         return explain(self, layer, input)
+
+    def effective(self, layer: str | None = None, share: float = SHARE, input: str | None = None) -> Effective:
+        """How a unit's weight is spread over its field, and the width that holds `share` of it.
+
+        By default for the last local layer before the first output.
+        """
+        return effective(self, layer, share, input)
 
     @cached_property
     def findings(self) -> list[Finding]:

@@ -30,9 +30,12 @@ class Concats:
         return padded or self._as_union(key, concat, list(pieces.values())) or merge.concatenate(pieces, concat)
 
     def _as_union(self, key: str, concat: Concat, pieces: list[Reach]) -> Reach | None:
-        """A union, where it gives the same figures, so that a long chain of concatenations is not quadratic."""
+        """A union, where it gives the same figures, so that a long chain of concatenations is not quadratic.
+
+        It does not give the same weights, to which each piece adds by its size.
+        """
         is_short = sum(concat.sizes) <= _MANY_PIECES * gcd(*concat.sizes)
-        if is_short or concat.axis not in self._dims_read_whole[key]:
+        if is_short or pieces[0].profiles is not None or concat.axis not in self._dims_read_whole[key]:
             return None
         if any(concat.axis in each.whole_dims for each in pieces):  # the input's own channels: every reader cuts them
             return pieces[0] if len(pieces) == 1 and pieces[0].open is None else None

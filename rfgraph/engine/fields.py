@@ -19,6 +19,7 @@ from rfgraph.engine.results import AxisFigures, Figures, Lookahead, Margins, Pat
 from rfgraph.engine.states import Trail
 from rfgraph.engine.trace import Trace
 from rfgraph.engine.unread import unread_cells
+from rfgraph.engine.weights import UnitWeights, WeightedTrace
 from rfgraph.graph.layers import Layer, upstream
 from rfgraph.graph.steps import Status
 
@@ -32,6 +33,11 @@ class Fields:
         self.axes = list(axes)
         self._separate = separate  # a global layer cuts only the axis that it reads whole
         self._joint = joint  # it cuts the whole path, as the definition of `rf` asks
+        self._weighted: dict[tuple[bool, int], WeightedTrace] = {}  # by whether it is joint, and by budget
+
+    def __getstate__(self) -> dict[str, object]:
+        """The weights are worked out again."""
+        return vars(self) | {"_weighted": {}}
 
     @classmethod
     def trace(cls, layers: Mapping[str, Layer], root: str, axes: Sequence[int] | None = None) -> Fields:
@@ -127,6 +133,16 @@ class Fields:
     def spatial_dims(self, key: str) -> list[int]:
         """The tensor's dimensions along which the spatial axes lie."""
         return sorted({dim for trail in self._trails(key) if trail.reach for dim in trail.reach.whole_dims})
+
+    def weights(self, key: str, budget: int) -> list[UnitWeights | None]:
+        """For each spatial axis, the weight that the tensor's units give to each position, with borders ignored.
+
+        Questions with the same `budget` share their work, and past that many additions raise `LimitError`.
+        """
+        jointly = self._trace_of(key) is not self._separate
+        if (jointly, budget) not in self._weighted:
+            self._weighted[jointly, budget] = WeightedTrace(self.layers, self.root, self.axes, jointly, budget)
+        return self._weighted[jointly, budget].of(key)
 
     # Paths
 

@@ -7,7 +7,7 @@ attention over 7x7 cells, for instance, the 49 keys become a row and a column, a
 from __future__ import annotations
 
 from functools import partial
-from math import gcd
+from math import gcd, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -37,10 +37,12 @@ class _Frame(NamedTuple):
 
     def table(self, table: Table) -> Table:
         lengths = dict(zip(self.own, table.shape[1:]))
-        return table.reshape(2, *(lengths.get(place, 1) for place in range(len(self.digits))))
+        return table.reshape(len(table), *(lengths.get(place, 1) for place in range(len(self.digits))))
 
-    def united(self, table: Table, mask: Repeating) -> Table:
+    def united(self, reach: Reach, table: Table, mask: Repeating) -> Table:
         """The union over the open keys. Their axes stay, with length 1."""
+        if reach.profiles is not None:
+            return self.weighed(reach, table, mask)
         (cells, opened), index, shape = aligned([Repeating.of(self.table(table)), mask])
         cells = np.broadcast_to(cells, np.broadcast_shapes(cells.shape, opened.shape))
         limits.require(cells.size, limits.TAPS, "the number of cells that a layer reads")
@@ -51,12 +53,20 @@ class _Frame(NamedTuple):
         own = [1 if axis in axes else length for axis, length in enumerate(self.table(table).shape)]
         return np.broadcast_to(united, np.broadcast_shapes(united.shape, own))
 
+    def weighed(self, reach: Reach, table: Table, mask: Repeating) -> Table:
+        """As `united`, for a weighted reach. Copies of a key count here, so the mask is written out."""
+        cells, opened = self.table(table), mask.compact()
+        shape = np.broadcast_shapes(cells.shape, opened.shape)
+        limits.require(prod(shape), limits.TABLE, "a layer's table")
+        axes = tuple(place + 1 for place in self.keys)
+        return np.expand_dims(reach.united(np.where(opened, cells, NOTHING), axes), axes)
+
     def reach(self, old: Reach, united: Table, step: float | None = None) -> Reach:
         digits = [digit for place, digit in enumerate(self.digits) if place not in self.keys]
         lengths = [length for place, length in enumerate(united.shape[1:]) if place not in self.keys]
         # The mask may be the same all along one of its own digits, of which the table then has a single entry.
         kept = [at for at, digit in enumerate(digits) if lengths[at] > 1 or digit.size == 1 or digit.kind is Kind.OPEN]
-        table = np.array(united).reshape(2, *(lengths[at] for at in kept))
+        table = np.array(united).reshape(len(united), *(lengths[at] for at in kept))
         return old.like(table, [digits[at] for at in kept], step).settled()
 
 
@@ -86,7 +96,7 @@ def _within_blocks(reach: Reach, step: Masked) -> Reach:
         if interior is None:
             return _within_blocks(reach.closed(), step)
         mask = interior
-    return frame.reach(reach, frame.united(reach.table, _by_keys_that_differ(frame, mask)))
+    return frame.reach(reach, frame.united(reach, reach.table, _by_keys_that_differ(frame, mask)))
 
 
 def _interior_block(mask: Repeating, place: int) -> Repeating | None:
@@ -119,7 +129,9 @@ def _along_the_axis(reach: Reach, step: Masked) -> Reach | Endless:
     limits.require(periods * pattern.taps.size, limits.TABLE, "a layer's table")
     taps = Repeating.of(np.moveaxis(pattern.taps, (-2, -1), (query, key)))
     cells = pattern.columns(1)[0]
-    parts = [frame.united(reach.at(reach.open, cells + period * pattern.keys), taps) for period in range(periods)]
+    parts = [
+        frame.united(reach, reach.at(reach.open, cells + period * pattern.keys), taps) for period in range(periods)
+    ]
     shift = reach.step * pattern.keys * periods / reach.period
     return frame.reach(reach, np.concatenate(parts, query + 1), shift)
 

@@ -25,8 +25,13 @@ def union(reaches: Sequence[Reach]) -> Reach:
     distinct = list({id(reach): reach for reach in reaches}.values())
     if len(distinct) == 1:
         return distinct[0]
-    frame, tables = _align(distinct)
-    result = frame.like(reduce(np.maximum, tables), frame.digits)
+    if distinct[0].profiles is None:
+        frame, tables = _align(distinct)
+        table = reduce(np.maximum, tables)
+    else:  # an operand that is given twice weighs double
+        frame, tables = _align(list(reaches))
+        table = frame.united(np.array(np.broadcast_arrays(*tables)).swapaxes(0, 1), (1,))
+    result = frame.like(table, frame.digits)
     return result if len(frame.digits) == 1 and frame.open is not None else result.settled()
 
 
@@ -77,9 +82,8 @@ def _align(reaches: list[Reach], apart: int | None = None) -> tuple[Reach, list[
     regularity = max(reach.regularity for reach in reaches)
     if all(r.digits == first.digits and r.step == first.step and r.table.shape == first.table.shape for r in reaches):
         if apart is None:
-            return Reach(first.table, first.digits, first.step, regularity, first.home), [
-                reach.table for reach in reaches
-            ]
+            frame = Reach(first.table, first.digits, first.step, regularity, first.home, first.profiles)
+            return frame, [reach.table for reach in reaches]
         shaped = [first]
     else:
         reaches, regularity = _share_period(_share_digits(reaches, apart), regularity)
@@ -96,15 +100,14 @@ def _align(reaches: list[Reach], apart: int | None = None) -> tuple[Reach, list[
     if apart is not None:
         slots[apart, 0, 0] = Digit(apart, 1, 1, Kind.PLAIN), 1
     order = sorted(slots)
-    lengths = (2, *(slots[key][1] for key in order))
+    lengths = (len(first.table), *(slots[key][1] for key in order))
     limits.require(prod(lengths), limits.TABLE, "a layer's table")
     shapes = []
     for reach in shaped:
         own = dict(zip(map(slot, reach.digits), reach.table.shape[1:]))
-        shapes.append((2, *(own.get(key, 1) for key in order)))
-    frame = Reach(
-        np.broadcast_to(0.0, lengths), tuple(slots[key][0] for key in order), first.step, regularity, first.home
-    )
+        shapes.append((len(first.table), *(own.get(key, 1) for key in order)))
+    digits = tuple(slots[key][0] for key in order)
+    frame = Reach(np.broadcast_to(0.0, lengths), digits, first.step, regularity, first.home, first.profiles)
     return frame, [reach.table.reshape(shapes[at % len(shapes)]) for at, reach in enumerate(reaches)]
 
 

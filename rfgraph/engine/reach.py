@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rfgraph import limits
+from rfgraph.engine.profiles import POINT, Profiles
 from rfgraph.graph.steps import Cells, Shape
 
 Table = NDArray[np.float64]
@@ -64,9 +65,10 @@ class Reach:
     """A table of (-first, last) with one array axis for each digit along which they vary.
 
     For the OPEN digit, of which there is at most one, the table holds one period; each further period adds `step`.
+    A weighted reach has a third row: the number of each unit's weights among `profiles`.
     """
 
-    __slots__ = ("_width", "digits", "dims", "home", "open", "open_digit", "regularity", "step", "table")
+    __slots__ = ("_width", "digits", "dims", "home", "open", "open_digit", "profiles", "regularity", "step", "table")
 
     def __init__(
         self,
@@ -75,11 +77,13 @@ class Reach:
         step: float = 0,
         regularity: Regularity = Regularity.PERIODIC,
         home: int = 0,
+        profiles: Profiles | None = None,
     ):
         self.table = table
         self.digits = digits  # outermost first
         self.step = step
         self.regularity = regularity
+        self.profiles = profiles
         self.home = home  # the dimension, from the end, that an OPEN digit of size 1 last had to itself
         self.open: int | None = None  # the place of the OPEN digit
         self.open_digit: Digit | None = None
@@ -91,8 +95,9 @@ class Reach:
         self._width: float | None = None
 
     @classmethod
-    def endless(cls, dim: int, length: int) -> Reach:
-        return cls(np.zeros((2, 1)), (Digit(dim, 1, length, Kind.OPEN),), 1)
+    def endless(cls, dim: int, length: int, profiles: Profiles | None = None) -> Reach:
+        table = np.zeros((2, 1)) if profiles is None else np.array([[0.0], [0.0], [POINT]])
+        return cls(table, (Digit(dim, 1, length, Kind.OPEN),), 1, profiles=profiles)
 
     @classmethod
     def bordered(cls, dim: int, length: int) -> Reach:
@@ -106,7 +111,15 @@ class Reach:
         return cls(np.zeros((2, length)), (Digit(dim, 1, length, Kind.REAL),))
 
     def like(self, table: Table, digits: Iterable[Digit], step: float | None = None) -> Reach:
-        return Reach(table, tuple(digits), self.step if step is None else step, self.regularity, self.home)
+        step = self.step if step is None else step
+        return Reach(table, tuple(digits), step, self.regularity, self.home, self.profiles)
+
+    def united(self, table: Table, axes: tuple[int, ...]) -> Table:
+        """Take these array axes out of a table like this one's, for units that read all the entries along them."""
+        if self.profiles is not None:
+            return self.profiles.mean(table, axes)
+        united: Table = table.max(axis=axes)
+        return united
 
     @property
     def width(self) -> float:
@@ -230,7 +243,7 @@ class Reach:
 
     def without(self, places: list[int]) -> Reach:
         """The union over these digits."""
-        table = self.table.max(axis=tuple(place + 1 for place in places))
+        table = self.united(self.table, tuple(place + 1 for place in places))
         return self.like(table, (digit for place, digit in enumerate(self.digits) if place not in places))
 
     def settled(self) -> Reach:
@@ -243,7 +256,7 @@ class Reach:
         return reach._reopened(loose[0]) if len(loose) == 1 and reach.open is None else reach
 
     def _reopened(self, place: int) -> Reach:
-        table = np.moveaxis(self.table, place + 1, 1).reshape(2, self.digits[place].size, -1)
+        table = np.moveaxis(self.table, place + 1, 1).reshape(len(self.table), self.digits[place].size, -1)
         filled = np.flatnonzero(table[0, 0] != NOTHING)
         if not filled.size:
             return self
@@ -255,7 +268,9 @@ class Reach:
             steps = lasts[periods] - lasts[0]
             likely = (lasts[probes + periods] == lasts[probes] + steps).all(0) & (steps != 0) & (steps != NOTHING)
         for period, step in list(zip(periods[likely].tolist(), steps[likely].tolist()))[:_COMPARED]:
-            if np.array_equal(table[:, period:], table[:, :-period] + np.array([-step, step])[:, None, None]):
+            if np.array_equal(
+                table[:, period:], table[:, :-period] + np.array([-step, step, 0])[: len(table), None, None]
+            ):
                 digits = list(self.digits)
                 digits[place] = digits[place]._replace(kind=Kind.OPEN)
                 return self.like(self.table.take(np.arange(period), axis=place + 1), digits, step)

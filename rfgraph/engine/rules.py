@@ -129,6 +129,11 @@ def _prefix(reach: Reach, step: Prefix, effects: Effects) -> Reach | None:
         return None
     reach = reach.fused(step.axis, 1, step.length)
     axis = reach.places((step.axis,))[0] + 1
+    if reach.profiles is not None:  # a mean cannot be taken on from one cell to the next, as a maximum can
+        length, before = step.length, 0 if step.reverse else step.length - 1
+        return reach.like(
+            _gather(reach, axis - 1, Window(step.axis, length, length, length, 1, before, 1), length), reach.digits
+        )
     flipped = (axis,) if step.reverse else ()
     result = reach.like(np.flip(np.maximum.accumulate(np.flip(reach.table, flipped), axis), flipped), reach.digits)
     effects.context += result.width - reach.width
@@ -177,7 +182,7 @@ def _map_open(reach: Reach, place: int, step: AxisMap, period: tuple[int, int]) 
     digits = reach.digits
     if step.size != step.length:
         digits = (*digits[:place], digits[place]._replace(size=step.size), *digits[place + 1 :])
-    return Reach(_gather(reach, place, step, length), digits, shift, regularity)
+    return Reach(_gather(reach, place, step, length), digits, shift, regularity, profiles=reach.profiles)
 
 
 def _gather(reach: Reach, place: int, step: AxisMap, length: int) -> Table:
@@ -197,5 +202,5 @@ def _gather(reach: Reach, place: int, step: AxisMap, length: int) -> Table:
             missing = taps == NO_CELL
             read = reach.at(place, np.where(missing, 0, taps))
             read[(slice(None),) * (place + 1) + (missing,)] = NOTHING
-        parts.append(read.max(axis=place + 1))
+        parts.append(reach.united(read, (place + 1,)))
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=place + 1)

@@ -11,6 +11,7 @@ from rfgraph.engine.anchor import Anchor
 from rfgraph.engine.branches import UNEVENTFUL, Branch, is_overstated, onward_paths
 from rfgraph.engine.concats import Concats
 from rfgraph.engine.effects import Effects, Sightings
+from rfgraph.engine.profiles import Profiles
 from rfgraph.engine.reach import Reach
 from rfgraph.engine.rules import carry
 from rfgraph.engine.states import Cut, State, Trail
@@ -27,6 +28,8 @@ class Trace:
     A link that reads the whole of one axis is cut on that axis; if `jointly`, on the others too.
     """
 
+    profiles: Profiles | None = None  # set if the reaches are weighted
+
     def __init__(
         self,
         layers: Mapping[str, Layer],
@@ -42,12 +45,15 @@ class Trace:
         self._jointly, self._anchor = jointly, anchor
         self._concats = Concats(layers)
         self._entries_held = self._entries_read = 0
-        for layer in layers.values():
+        self._run()
+
+    def _run(self) -> None:
+        for layer in self.layers.values():
             self._visit(layer)
 
     def _seed(self) -> State:
         shape, routes = self.root.shape or (), paths.start(self.root.key)
-        reaches = {axis: Reach.endless(axis, shape[axis]) for axis in self.axes}
+        reaches = {axis: Reach.endless(axis, shape[axis], self.profiles) for axis in self.axes}
         return State(Status.EXACT, {axis: Trail(reach, routes, routes) for axis, reach in reaches.items()}, reaches)
 
     def _visit(self, layer: Layer) -> None:
@@ -135,6 +141,8 @@ class Trace:
             self.seen.depends_on_size |= bool(reach.regularity)
             self._entries_held += reach.table.size
             limits.require(self._entries_held, limits.ALL_TABLES, "the size of all layers' tables")
+        if self.profiles is not None:  # the plain trace has the paths
+            return Trail(reach, before=before, after=after, status=status)
         widest, narrowest, strands = onward_paths(layer, alive, axis, reach)
         return Trail(reach, widest, narrowest, before, after, status, strands)
 

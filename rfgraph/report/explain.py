@@ -49,7 +49,8 @@ class Explanation(Answer):
     global_label: str | None = None  # and of `global_via`
 
 
-def explain(report: Analysis, layer: str | None, input: str | None) -> Explanation:
+def local_row(report: Analysis, layer: str | None, input: str | None) -> Row:
+    """The layer of this name, which must have a local field; by default that of the first output's answer."""
     if layer is None:
         source = report.input(input)
         asked = next((each.output for each in outcomes(report) if each.output.input == source.name), None)
@@ -59,12 +60,17 @@ def explain(report: Analysis, layer: str | None, input: str | None) -> Explanati
         asked = report.row(layer, input)
     row = outcome_of(report, asked).local
     if row is None or row.rf is None:
-        raise RFGraphError(f"layer '{asked.name}' has no local path from '{asked.input}' to explain")
+        raise RFGraphError(f"layer '{asked.name}' has no local path from '{asked.input}'")
     if layer is not None and row is not asked:
         cause = f"is global via {report.label(asked.global_via)}" if asked.global_via else f"is {asked.status}"
         raise RFGraphError(
             f"layer '{asked.name}' {cause}; the last layer with a local field is {report.names.short[row.key]}"
         )
+    return row
+
+
+def explain(report: Analysis, layer: str | None, input: str | None) -> Explanation:
+    row = local_row(report, layer, input)
     source = report.input(row.input)
     axes = []
     for at, axis in enumerate(source.axes):

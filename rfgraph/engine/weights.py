@@ -1,0 +1,129 @@
+"""The weights of a layer's units, from a trace whose reaches carry profiles."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from rfgraph import limits
+from rfgraph.engine.profiles import Profiles, Weights
+from rfgraph.engine.reach import NOTHING, Kind, Reach
+from rfgraph.engine.trace import Trace
+from rfgraph.errors import LimitError
+from rfgraph.graph.layers import Layer
+from rfgraph.graph.steps import Cells, Shape
+
+
+class Phase(NamedTuple):
+    """A unit's value of this is `index[dim] // inner % size`. Values `period` apart have the same weights."""
+
+    dim: int
+    inner: int
+    size: int
+    period: int
+    step: float  # the input positions between them
+
+
+class UnitWeights(NamedTuple):
+    """Along one input axis, for all units of a layer. `which` and `first` have an array axis for each of `phases`."""
+
+    weights: Weights  # a row for each kind of unit, from its first position on, filled out with zeros
+    phases: tuple[Phase, ...]
+    which: Cells  # the unit's row; -1 if it reads nothing
+    first: Cells  # its first position, in the first period
+
+    @property
+    def read(self) -> Cells:
+        """For each row, how many positions have any weight."""
+        read: Cells = np.count_nonzero(self.weights, axis=1)
+        return read
+
+    @property
+    def spans(self) -> Cells:
+        """For each row, how many positions lie from its first to its last."""
+        spans: Cells = self.weights.shape[1] - (self.weights[:, ::-1] > 0).argmax(1)
+        return spans
+
+
+class WeightedTrace(Trace):
+    """It goes only as far as it is asked to, and no further than its budget of additions allows."""
+
+    profiles: Profiles
+
+    def __init__(self, layers: Mapping[str, Layer], root: Layer, axes: Sequence[int], jointly: bool, budget: int):
+        self.profiles = Profiles(budget)
+        self._visited = {root.key}
+        self._failures: dict[str, str] = {}  # by key, why that layer has no weights
+        self._known: dict[int, list[UnitWeights | None]] = {}  # by the identity of a state
+        super().__init__(layers, root, axes, jointly)
+
+    def _run(self) -> None:
+        """Layers are visited once they are asked about."""
+
+    def of(self, key: str) -> list[UnitWeights | None]:
+        """By input axis; None for one with no local path."""
+        for layer in self._newly_needed(key):
+            self._add(layer)
+        if key in self._failures:
+            raise LimitError(self._failures[key])
+        state = self.states[key]
+        if id(state) not in self._known:
+            places = _dims_of_places(list(state.reaches.values()), self.layers[key].shape or ())
+            reaches = [state.reaches.get(axis) for axis in self.axes]
+            self._known[id(state)] = [reach and self._units(reach, places) for reach in reaches]
+        return self._known[id(state)]
+
+    def _newly_needed(self, key: str) -> list[Layer]:
+        needed, waiting = [], [key]
+        while waiting:
+            key = waiting.pop()
+            if key not in self._visited:
+                self._visited.add(key)
+                needed.append(self.layers[key])
+                waiting += [link.source for link in self.layers[key].links]
+        return sorted(needed, key=lambda layer: layer.order)
+
+    def _add(self, layer: Layer) -> None:
+        for link in layer.links if self._failures else ():
+            if link.source in self._failures:
+                self._failures[layer.key] = self._failures[link.source]
+                return
+        try:
+            self._visit(layer)
+        except LimitError as error:
+            self._failures[layer.key] = str(error)
+
+    def _units(self, reach: Reach, places: set[int]) -> UnitWeights:
+        channels = reach.places(reach.dims - places)
+        if channels:
+            reach = reach.without(channels)
+        before, _, numbers = reach.table.reshape(3, -1)
+        reads = before != NOTHING
+        distinct = np.array(sorted(set(numbers[reads].tolist())), dtype=np.int64)
+        cells = len(distinct) * int(self.profiles.lengths(distinct).max())
+        limits.require(cells, self.profiles.budget, "the number of weights in one layer")
+        periods = reach.table.shape[1:]
+        phases = tuple(
+            Phase(digit.dim, digit.inner, digit.size, period, reach.step if digit.kind is Kind.OPEN else 0)
+            for digit, period in zip(reach.digits, periods)
+        )
+        which = np.where(reads, distinct.searchsorted(numbers), -1)
+        first = np.where(reads, -before.round(), 0).astype(np.int64)
+        return UnitWeights(self.profiles.stacked(distinct), phases, which.reshape(periods), first.reshape(periods))
+
+
+def _dims_of_places(reaches: list[Reach], shape: Shape) -> set[int]:
+    """The dimensions that tell where a unit is. The others are its channels.
+
+    They are those along which an axis lies, and those that hold nothing but places within a block, as the 49 of
+    [windows, 49, channels] does.
+    """
+    places = {dim for reach in reaches for dim in reach.whole_dims}
+    in_blocks = [digit for reach in reaches for digit in reach.digits if digit.kind is Kind.PART]
+    for dim in {digit.dim for digit in in_blocks}:
+        if prod(digit.size for digit in in_blocks if digit.dim == dim) == shape[dim]:
+            places.add(dim)
+    return places
