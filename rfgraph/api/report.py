@@ -13,7 +13,7 @@ from rfgraph.graph.layers import facts_of
 from rfgraph.graph.shapes import InputShapes, ShapeLike
 from rfgraph.ops.assume import Assumption
 from rfgraph.ops.own_rules import RulesLike
-from rfgraph.render import answers  # noqa: F401  (makes answers printable)
+from rfgraph.render import answers, effective_text  # noqa: F401  (make answers printable)
 from rfgraph.render.formats import format_for, render
 from rfgraph.render.options import Options
 from rfgraph.render.saving import write_file

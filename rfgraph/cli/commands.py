@@ -5,7 +5,20 @@ from typing import NamedTuple
 
 from rfgraph.cli import handlers
 from rfgraph.cli.job import Job
-from rfgraph.cli.options import ANALYSIS, AXES, FOLDING, INPUT, RESULT, RULES, SCALING, SHAPE, SIGNATURE, Option, option
+from rfgraph.cli.options import (
+    ANALYSIS,
+    AXES,
+    FOLDING,
+    INPUT,
+    RESULT,
+    RULES,
+    SCALING,
+    SHAPE,
+    SIGNATURE,
+    Option,
+    option,
+    share,
+)
 from rfgraph.render.formats import FORMATS
 
 
@@ -85,6 +98,24 @@ COMMANDS = (
         options=(INPUT, *ANALYSIS),
         examples={"model.onnx": "the first output", "model.onnx conv5": "one layer"},
         handler=handlers.explain,
+    ),
+    Command(
+        name="effective",
+        operands="MODEL [LAYER]",
+        description="The part of each field that holds most of the weight, and any holes.",
+        options=(
+            option("--share", "of the weight, such as 0.5 or 99%%; 0.9 by default", metavar="SHARE", type=share),
+            option("--all", "show every tensor, not only the layers that matter", RESULT),
+            INPUT,
+            *ANALYSIS,
+        ),
+        examples={
+            "model.onnx": "a table of the layers",
+            "model.onnx conv5 --share 0.5": "the width that holds half of one layer's weight",
+            "model.onnx conv5 -o weights.svg": "a plot of its weights",
+        },
+        handler=handlers.effective,
+        formats=("table", "json", "svg"),
     ),
     Command(
         name="check",

@@ -84,6 +84,25 @@ def explain(job: Job) -> int:
     return job.answer(explanation, analysed, explanation.input)
 
 
+def effective(job: Job) -> int:
+    from rfgraph.render.cells import shown_rows
+    from rfgraph.report.effective import SHARE, effective_table
+
+    arguments, analysed = job.arguments, job.analysed()
+    share = arguments.share or SHARE
+    if arguments.layer is None and job.format != "svg":
+        source = analysed.input(arguments.input)
+        table = effective_table(analysed, shown_rows(analysed, source, bool(arguments.all)), share, source.name)
+        return job.answer(table, analysed, source.name)
+    field = analysed.effective(arguments.layer, share, arguments.input)
+    if job.format == "svg":
+        from rfgraph.render.effective_plot import plot
+
+        job.deliver(plot(field))
+        return 0
+    return job.answer(field, analysed, field.input)
+
+
 def check(job: Job) -> int:
     from rfgraph.api.check import check
 

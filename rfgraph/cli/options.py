@@ -32,6 +32,14 @@ def _rate(text: str) -> float:
     return float(match[1]) * (1000 if match[2] else 1)
 
 
+def share(text: str) -> float:
+    match = re.fullmatch(r"(\d{1,3}\.?\d{0,20}|\.\d{1,20})\s*(%?)", text.strip())
+    value = 0 if match is None else float(match[1]) / (100 if match[2] else 1)
+    if not 0 < value <= 1:
+        raise argparse.ArgumentTypeError(f"'{text.strip()}' should be above 0 and at most 1, such as 0.9 or 90%")
+    return value
+
+
 def _depth(text: str) -> int | str:
     if not re.fullmatch(r"[1-9]\d{0,5}|all", text):
         raise argparse.ArgumentTypeError(f"'{text.strip()}' should be a whole number from 1, or all")

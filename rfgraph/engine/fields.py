@@ -15,11 +15,11 @@ from rfgraph.engine.centres import Centres
 from rfgraph.engine.course import Course
 from rfgraph.engine.figures import axis_figures, is_width_certain
 from rfgraph.engine.reach import Reach, Reaches
-from rfgraph.engine.results import AxisFigures, Figures, Lookahead, Margins, Path, Sides, Unread
+from rfgraph.engine.results import AxisFigures, Figures, Lookahead, Margins, Path, Sides, UnitWeights, Unread
 from rfgraph.engine.states import Trail
 from rfgraph.engine.trace import Trace
 from rfgraph.engine.unread import unread_cells
-from rfgraph.engine.weights import UnitWeights, WeightedTrace
+from rfgraph.engine.weights import WeightedTrace
 from rfgraph.graph.layers import Layer, upstream
 from rfgraph.graph.steps import Status
 

@@ -46,9 +46,6 @@ class Profiles:
         self._used = 2
         self._by_taps: dict[bytes, int] = {}
 
-    def __getitem__(self, number: int) -> Weights:
-        return self._cells[number + 1 : number + 1 + int(self._cells[number])]
-
     def lengths(self, numbers: Cells) -> Cells:
         return self._cells[numbers].astype(np.int64)
 
@@ -100,7 +97,8 @@ class Profiles:
         means = sums / is_tap.sum(1).repeat(lengths + 1)
         np.maximum(means, _FAINTEST, out=means, where=sums > 0)
         means[starts] = lengths
-        return self._store(means) + starts
+        numbers: Cells = self._store(means) + starts
+        return numbers
 
     def _spend(self, cells: float) -> None:
         limits.require(self.spent + cells, self.budget, "the number of weights to add up")

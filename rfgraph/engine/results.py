@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from rfgraph.engine.paths import Route
+from rfgraph.engine.profiles import Weights as Weights
 from rfgraph.graph.layers import Layer
-from rfgraph.graph.steps import Status
+from rfgraph.graph.steps import Cells, Status
 
 
 class AxisFigures(NamedTuple):
@@ -89,3 +92,34 @@ class Path:
 
 def whole_if_near(value: float) -> float:
     return round(value) if abs(value - round(value)) < 1e-9 * abs(value) else value
+
+
+class Phase(NamedTuple):
+    """A unit's value of this is `index[dim] // inner % size`. Values `period` apart have the same weights."""
+
+    dim: int
+    inner: int
+    size: int
+    period: int
+    step: float  # the input positions between them
+
+
+class UnitWeights(NamedTuple):
+    """Along one input axis, for all units of a layer. `which` and `first` have an array axis for each of `phases`."""
+
+    weights: Weights  # a row for each kind of unit, from its first position on, filled out with zeros
+    phases: tuple[Phase, ...]
+    which: Cells  # the unit's row; -1 if it reads nothing
+    first: Cells  # its first position, in the first period
+
+    @property
+    def read(self) -> Cells:
+        """For each row, how many positions have any weight."""
+        read: Cells = np.count_nonzero(self.weights, axis=1)
+        return read
+
+    @property
+    def spans(self) -> Cells:
+        """For each row, how many positions lie from its first to its last."""
+        spans: Cells = self.weights.shape[1] - (self.weights[:, ::-1] > 0).argmax(1)
+        return spans

@@ -4,48 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
 from rfgraph import limits
-from rfgraph.engine.profiles import Profiles, Weights
+from rfgraph.engine.profiles import Profiles
 from rfgraph.engine.reach import NOTHING, Kind, Reach
+from rfgraph.engine.results import Phase, UnitWeights
 from rfgraph.engine.trace import Trace
 from rfgraph.errors import LimitError
 from rfgraph.graph.layers import Layer
-from rfgraph.graph.steps import Cells, Shape
-
-
-class Phase(NamedTuple):
-    """A unit's value of this is `index[dim] // inner % size`. Values `period` apart have the same weights."""
-
-    dim: int
-    inner: int
-    size: int
-    period: int
-    step: float  # the input positions between them
-
-
-class UnitWeights(NamedTuple):
-    """Along one input axis, for all units of a layer. `which` and `first` have an array axis for each of `phases`."""
-
-    weights: Weights  # a row for each kind of unit, from its first position on, filled out with zeros
-    phases: tuple[Phase, ...]
-    which: Cells  # the unit's row; -1 if it reads nothing
-    first: Cells  # its first position, in the first period
-
-    @property
-    def read(self) -> Cells:
-        """For each row, how many positions have any weight."""
-        read: Cells = np.count_nonzero(self.weights, axis=1)
-        return read
-
-    @property
-    def spans(self) -> Cells:
-        """For each row, how many positions lie from its first to its last."""
-        spans: Cells = self.weights.shape[1] - (self.weights[:, ::-1] > 0).argmax(1)
-        return spans
+from rfgraph.graph.steps import Shape
 
 
 class WeightedTrace(Trace):
@@ -73,7 +42,7 @@ class WeightedTrace(Trace):
         if id(state) not in self._known:
             places = _dims_of_places(list(state.reaches.values()), self.layers[key].shape or ())
             reaches = [state.reaches.get(axis) for axis in self.axes]
-            self._known[id(state)] = [reach and self._units(reach, places) for reach in reaches]
+            self._known[id(state)] = [None if reach is None else self._units(reach, places) for reach in reaches]
         return self._known[id(state)]
 
     def _newly_needed(self, key: str) -> list[Layer]:

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rfgraph import limits
-from rfgraph.engine.profiles import Weights
-from rfgraph.engine.weights import UnitWeights as UnitWeights
+from rfgraph.engine.results import UnitWeights, Weights
 from rfgraph.errors import LimitError, RFGraphError, argument
 from rfgraph.graph.steps import Cells
 from rfgraph.report.answer import Answer

@@ -78,7 +78,7 @@ def explain(report: Analysis, layer: str | None, input: str | None) -> Explanati
         if wide is not None and narrow is not None:
             widest = _steps(report, row, at, wide, (row.path_max or ())[at] or 1)
             narrowest = _steps(report, row, at, narrow, (row.path_min or ())[at] or 1)
-            axes.append(AxisPaths(axis, row.rf[at] or 1, widest, narrowest))
+            axes.append(AxisPaths(axis, (row.rf or ())[at] or 1, widest, narrowest))
     return Explanation(
         layer=row.name,
         input=row.input,
