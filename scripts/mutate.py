@@ -24,7 +24,7 @@ from rfgraph.importers.onnx.node import RULES as ONNX_RULES
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 NUMBERS = (0, 1, 1, 2, 3, -1, -2, 7, 255, 70_000, 2**31, -(2**31), 2**63 - 1)
-SLOW = 10  # seconds
+SLOW = 10  # seconds of processor time
 
 
 @cache
@@ -179,13 +179,13 @@ if __name__ == "__main__":
     reports = failures = slowest = 0
     with tempfile.TemporaryDirectory() as scratch:
         for seed in range(first, first + count):
-            start = time.perf_counter()
+            start = time.process_time()
             try:
                 reports += attempt(seed, Path(scratch) / "model", mutant)
             except Exception as error:
                 failures += 1
                 print(f"seed {seed}: {error!r} at {traceback.extract_tb(error.__traceback__)[-1]}", flush=True)
-            slowest = max(slowest, seconds := time.perf_counter() - start)
+            slowest = max(slowest, seconds := time.process_time() - start)
             if seconds > SLOW:
                 failures += 1
                 print(f"seed {seed}: took {seconds:.0f} s", flush=True)
