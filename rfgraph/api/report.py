@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
     from rfgraph.importers import ModelLike
     from rfgraph.report.blueprint import Reanalyse
+    from rfgraph.runtime.measured.result import Measured
     from rfgraph.runtime.overlaps import Overlaps
     from rfgraph.runtime.samples.feed import Sample
 
@@ -125,6 +126,25 @@ class Report(Analysis):
 
         source = self.input(input)
         return try_overlaps(self, self._reanalyse, source, sample, Scaling(**scaling), tolerance, tile, progress)
+
+    def measured(
+        self,
+        samples: Sample | list[Sample],
+        layer: str | None = None,
+        share: float = SHARE,
+        *,
+        input: str | None = None,
+        progress: bool = False,
+        **scaling: Any,
+    ) -> Measured:
+        """The effective field of the trained model on one sample or a list of them, beside the predicted one.
+
+        docs/measuring.md describes samples, and the `scaling` options: scale, mean, std and rate.
+        """
+        from rfgraph.api.samples import Scaling, measure
+
+        listed = list(samples) if isinstance(samples, list | tuple) else [samples]
+        return measure(self, self._reanalyse, listed, layer, input, share, Scaling(**scaling), progress)
 
     def explain(self, layer: str | None = None, input: str | None = None) -> Explanation:
         """The widest and narrowest path to a layer; by default to the last local one before the first output."""

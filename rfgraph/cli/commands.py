@@ -105,6 +105,14 @@ COMMANDS = (
         description="The part of each field that holds most of the weight, and any holes.",
         options=(
             option("--share", "of the weight, such as 0.5 or 99%%; 0.9 by default", metavar="SHARE", type=share),
+            option(
+                "--sample",
+                "measure on these pictures, sounds or .npy files",
+                metavar="FILE",
+                nargs="+",
+                action="extend",
+            ),
+            *SCALING,
             option("--all", "show every tensor, not only the layers that matter", RESULT),
             INPUT,
             *ANALYSIS,
@@ -113,6 +121,7 @@ COMMANDS = (
             "model.onnx": "a table of the layers",
             "model.onnx conv5 --share 0.5": "the width that holds half of one layer's weight",
             "model.onnx conv5 -o weights.svg": "a plot of its weights",
+            "model.onnx --sample a.jpg b.jpg": "measured on the trained weights",
         },
         handler=handlers.effective,
         formats=("table", "json", "svg"),

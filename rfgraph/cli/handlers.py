@@ -88,6 +88,8 @@ def effective(job: Job) -> int:
     from rfgraph.render.cells import shown_rows
     from rfgraph.report.effective import SHARE, effective_table
 
+    if job.has_samples():
+        return _measured(job)
     arguments, analysed = job.arguments, job.analysed()
     share = arguments.share or SHARE
     if arguments.layer is None and job.format != "svg":
@@ -97,6 +99,17 @@ def effective(job: Job) -> int:
     field = analysed.effective(arguments.layer, share, arguments.input)
     if job.format == "svg":
         from rfgraph.render.effective_plot import plot
+
+        job.deliver(plot(field))
+        return 0
+    return job.answer(field, analysed, field.input)
+
+
+def _measured(job: Job) -> int:
+    analysed, options = job.analysed(), job.given("layer", "share", "input", "scale", "mean", "std")
+    field = analysed.measured(job.arguments.sample, **options, rate=job.rate, progress=True)
+    if job.format == "svg":
+        from rfgraph.render.measured import plot
 
         job.deliver(plot(field))
         return 0

@@ -26,11 +26,17 @@ def plot(field: Effective) -> str:
             if not (panels and np.array_equal(panels[-1][1], weights)):
                 panels.append(([], weights))
             panels[-1][0].append(f"{name}s")
-    title = escape(printable(f"Effective field of {field.label}"))
+    drawn = [_panel(" and ".join(names), weights, field.share) for names, weights in panels]
+    return figure(f"Effective field of {field.label}", drawn)
+
+
+def figure(heading: str, panels: list[list[str]]) -> str:
+    """Panels one below another."""
+    title = escape(printable(heading))
     parts = [f'<text x="{_MARGIN}" y="24" font-size="15" fill="#111827">{title}</text>']
-    for place, (names, weights) in enumerate(panels):
+    for place, drawn in enumerate(panels):
         parts.append(f'<g transform="translate({_MARGIN} {_TITLE_HEIGHT + place * _PANEL_HEIGHT + 26})">')
-        parts += [*_panel(" and ".join(names), weights, field.share), "</g>"]
+        parts += [*drawn, "</g>"]
     height = _TITLE_HEIGHT + len(panels) * _PANEL_HEIGHT
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" width="{_WIDTH}" height="{height}" '
@@ -42,10 +48,16 @@ def plot(field: Effective) -> str:
 def _panel(name: str, weights: Weights, share: float) -> list[str]:
     span, read = len(weights), int(np.count_nonzero(weights))
     first, last = map(int, central_range(weights, share))
-    scale = _PLOT_WIDTH / span
     heading = f"{name.capitalize()}: {percent(share)} of the weight lies within {last - first + 1:,} of {span:,}"
     if read < span:
         heading += f"; {read:,} are read"
+    return bar_panel(heading, weights, share, 0, "input position, from the first that the unit reads")
+
+
+def bar_panel(heading: str, weights: Weights, share: float, start: int, caption: str) -> list[str]:
+    """The middle part that holds `share` is shaded. `start` is the number shown for the first position."""
+    span, scale = len(weights), _PLOT_WIDTH / len(weights)
+    first, last = map(int, central_range(weights, share))
     band = f'x="{first * scale:.1f}" width="{max((last - first + 1) * scale, 1):.1f}" height="{_PLOT_HEIGHT}"'
     parts = [
         f'<text y="-10">{heading}</text>',
@@ -56,9 +68,9 @@ def _panel(name: str, weights: Weights, share: float) -> list[str]:
     ]
     for position in sorted({round(quarter * (span - 1) / 4) for quarter in range(5)}):
         x = (position + 0.5) * scale
-        parts.append(f'<text x="{x:.1f}" y="{_PLOT_HEIGHT + 15}" text-anchor="middle">{position:,}</text>')
+        parts.append(f'<text x="{x:.1f}" y="{_PLOT_HEIGHT + 15}" text-anchor="middle">{start + position:,}</text>')
     middle = f'x="{_PLOT_WIDTH // 2}" y="{_PLOT_HEIGHT + 30}" text-anchor="middle"'
-    return [*parts, f"<text {middle}>input position, from the first that the unit reads</text>"]
+    return [*parts, f"<text {middle}>{caption}</text>"]
 
 
 def _bars(weights: Weights) -> str:

@@ -33,7 +33,7 @@ def _effective(field: Effective, rate: float | None) -> Lines:
         "effective": [str(width or "-") for width in field.width],
         "time": times,
         "read": ["-" if read is None else f"{read} of {span}" for read, span in zip(field.read, field.span)],
-        "weight": ["" if weights is None else f"|{_sketch(weights)}|" for weights in field.weights],
+        "weight": ["" if weights is None else f"|{sketch(weights)}|" for weights in field.weights],
     }
     yield from indented(columns, ("", "weight"))
     yield from _caveats([field])
@@ -76,7 +76,7 @@ def _time(field: Effective, rate: float | None) -> str:
     return duration(width, rate) if width and rate else ""
 
 
-def _sketch(weights: Weights) -> str:
+def sketch(weights: Weights) -> str:
     """A character for each position, or in a wide field for each stretch; the heavier the darker."""
     edges = np.linspace(0, len(weights), min(len(weights), _SKETCH_LENGTH) + 1).round().astype(np.int64)
     means = np.add.reduceat(weights, edges[:-1]) / np.diff(edges)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,3 +40,11 @@ class Runner(Protocol):
 
     def __call__(self, feed: Arrays) -> Arrays:
         """Every output that is an array. Raises `RunError`."""
+
+
+@runtime_checkable
+class Differentiable(Protocol):
+    """A runner that also has gradients."""
+
+    def pullback(self, feed: Arrays, input: str, output: str) -> tuple[Array, Callable[[Array], Array]]:
+        """An output's values; and from a weight for each of its cells, the input's gradient of their weighted sum."""

@@ -75,9 +75,8 @@ def read_sound(path: str | os.PathLike[str], channels: int) -> Media:
     import soundfile
 
     try:
-        with open(path, "rb") as stream:
-            frames, rate = soundfile.read(stream.fileno(), dtype="float32", always_2d=True, closefd=False)
-    except soundfile.SoundFileError:
+        frames, rate = soundfile.read(os.path.abspath(path), dtype="float32", always_2d=True)
+    except (soundfile.SoundFileError, TypeError):  # the latter for a .raw file, which does not state its rate
         raise RFGraphError("it is neither a .npy file nor a sound that can be read") from None
     if channels == 1:
         return Media(frames.mean(axis=1)[None], rate)
