@@ -143,3 +143,16 @@ def test_the_command(cli, tmp_path):
     assert cli(*command, "-o", tmp_path / "field.svg").status == 0
     texts = ["".join(each.itertext()) for each in ElementTree.parse(tmp_path / "field.svg").getroot()]
     assert any(f"Rows, measured: 90% lies within {data['width'][0]};" in text for text in texts)
+
+
+def test_a_tflite_file_is_measured_and_tiled_on_litert(tmp_path):
+    pytest.importorskip("ai_edge_litert")
+    from tflite_models import Lite
+
+    net, kernel = Lite((1, None, None, 1)), np.outer([1, 2, 3], [2, 0, 1, 0, 1])
+    y = net.conv(0, channels=(1, 1), weights=net.const(kernel[None, :, :, None], "f4"))
+    report = rfgraph.analyze(net.gives(y).saved(tmp_path / "model.tflite"), size=128)
+    found = report.measured(samples(128, 128))
+    np.testing.assert_allclose(found.weights[0], np.array([1, 4, 9]) / 14, atol=0.02)
+    np.testing.assert_allclose(found.weights[1], np.array([4, 0, 1, 0, 1]) / 6, atol=0.02)
+    assert report.overlaps(noise(40, 50), 1e-4).enough.overlap == [[1, 1], [2, 2]]
