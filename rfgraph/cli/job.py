@@ -24,6 +24,7 @@ class Job:
     """The library is imported by the methods that use it, so that --help is instant."""
 
     def __init__(self, arguments: Namespace, formats: tuple[str, ...]) -> None:
+        from rfgraph.importers.code import path_or_code
         from rfgraph.importers.files import rereadable
 
         self.arguments = arguments
@@ -31,8 +32,8 @@ class Job:
         self.rate: float | None = None  # of the first input; known once the model is analysed
         if [*arguments.models, arguments.baseline].count("-") > 1:
             raise RFGraphError("standard input can be read only once; give a path for the other file")
-        self.models = [rereadable(path) for path in arguments.models]
-        self.baseline = None if arguments.baseline is None else rereadable(arguments.baseline)
+        self.models = [rereadable(path_or_code(path)) for path in arguments.models]
+        self.baseline = None if arguments.baseline is None else rereadable(path_or_code(arguments.baseline))
         self._protected = self._protect()
         self.format: str = arguments.format or (format_for(self.output) if self.output else "table")
         if self.format not in formats:

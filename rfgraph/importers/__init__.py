@@ -18,6 +18,7 @@ from rfgraph.graph.shapes import InputShapes, ShapeLike, as_shape, is_one_number
 from rfgraph.graph.steps import Shape
 from rfgraph.graph.text import dims
 from rfgraph.importers import sizing
+from rfgraph.importers.code import Code
 from rfgraph.importers.edited import EditedModel
 from rfgraph.importers.files import Piped, files_of, read_model, rereadable, title_of
 from rfgraph.importers.formats import Opened, Request, is_live_module, read_object
@@ -95,6 +96,12 @@ def _open(model: ModelLike, request: Request) -> Opened:
         raise RFGraphError(
             "this needs the model itself, not its graph; a graph is for rfgraph.analyze and rfgraph.check"
         )
+    if isinstance(model, Code):
+        built = model.model
+        try:
+            return read_object(built, request)._replace(title=os.fspath(model), files=model.files)
+        except RFGraphError as error:
+            raise type(error)(f"{os.fspath(model)}: {error}") from None
     if not isinstance(model, str | os.PathLike):
         return read_object(model, request)
     path, title = rereadable(model), title_of(model)

@@ -12,8 +12,10 @@ from typing import IO
 from rfgraph import limits
 from rfgraph.errors import RFGraphError, argument
 from rfgraph.graph.text import decode
+from rfgraph.importers.code import Code
 from rfgraph.importers.formats import COMMENTS, ONNX_TEXT, ModelFile, Request, read_file
 from rfgraph.importers.model import Model
+from rfgraph.importers.pytorch_files import pytorch_advice
 from rfgraph.importers.tensorflow_files import file_advice, folder_advice
 
 PathLike = str | os.PathLike[str]
@@ -24,11 +26,6 @@ _EXPORT = "export the model to ONNX"
 
 # Files that people take for a model, by how they begin: what each is, and what to do.
 _WRONG_BINARIES = (
-    (
-        rb"PK\x03\x04.{26}[^\0]*(data\.pkl|/version|/code/|/\.data/)",
-        f"a PyTorch checkpoint; {_EXPORT} with torch.onnx.export",
-    ),
-    (rb"\x80[\x02-\x05]", f"a Python pickle, such as a PyTorch checkpoint; {_EXPORT} with torch.onnx.export"),
     (rb"PK\x03\x04", "a zip archive, such as a PyTorch or Keras model; unpack it, or " + _EXPORT),
     (rb".{4}ORTM", "an ONNX Runtime .ort file; pass the .onnx file that it was made from"),
     (rb".{4}\0{4}\{\s*\"", f"a safetensors file, which holds only weights; {_EXPORT}"),
@@ -125,6 +122,8 @@ def _is_report(head: str) -> bool:
 
 def read_report_text(path: PathLike) -> str | None:
     """The text of a saved report; None if the file is something else, such as a model."""
+    if isinstance(path, Code):
+        return None
     with _opened(path) as stream:
         if not _is_report(decode(stream.read(_HEAD))):
             return None
@@ -144,6 +143,8 @@ def may_be_model(path: PathLike) -> bool:
 
 def files_of(path: PathLike) -> list[Path]:
     """A model's own file and all that it names, whether they exist or not: weights, lists of data, mean images."""
+    if isinstance(path, Code):
+        return path.files()
     own = Path(path)
     try:
         with _opened(path) as stream:
@@ -182,7 +183,8 @@ def read_stream(stream: IO[bytes], path: Path | None, request: Request) -> Model
     problems = [what for pattern, what in _WRONG_TEXTS if is_text and re.match(pattern, text)]
     if head[0] != 0x08:  # ONNX files begin with this tag
         problems += [what for pattern, what in _WRONG_BINARIES if not is_text and re.match(pattern, head, re.DOTALL)]
-    if not is_text and (advice := file_advice(head, path or Path("model"))):
+    named = path or Path("model")
+    if not is_text and (advice := pytorch_advice(head, named) or file_advice(head, named)):
         problems.insert(0, advice)
     if problems:
         raise RFGraphError(f"this is {problems[0]}")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from rfgraph.errors import RFGraphError
+from rfgraph.importers.code import Code
 from rfgraph.importers.model import Model
 
 COMMENTS = r"\s*+(#[^\r\n]*+\s*+)*+"
@@ -54,6 +55,7 @@ def instance_of(module: str, name: str) -> Callable[[object], bool]:
 
 def is_live_module(thing: object) -> bool:
     """It declares no inputs, so `input_shape` says what it is called with, and is used up in opening it."""
+    thing = thing.model if isinstance(thing, Code) else thing
     is_keras = instance_of("keras", "Layer")(thing)  # with PyTorch as its backend, that is a module too
     return instance_of("torch.nn", "Module")(thing) and not is_keras
 
@@ -74,6 +76,10 @@ OBJECTS = (
     Format(instance_of("keras", "Model"), "keras:read_model"),  # on one backend it is a PyTorch module too
     Format(_is_onnx_proto, "onnx:read_proto"),
     Format(is_live_module, "pytorch:read_module"),
+    Format(instance_of("torch.export", "ExportedProgram"), "pytorch:read_program"),
+    Format(instance_of("torch.onnx", "ONNXProgram"), "in_memory:read_onnx_program"),
+    Format(lambda thing: isinstance(thing, bytes | bytearray | memoryview), "in_memory:read_bytes"),
+    Format(lambda thing: hasattr(thing, "read") and hasattr(thing, "seekable"), "in_memory:read_open_stream"),
 )
 
 

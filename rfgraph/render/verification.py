@@ -21,9 +21,9 @@ def _verification(result: Verification, rate: float | None) -> Lines:
     yield from result.notes
 
     if result.tensors:
+        how = "By autograd: the regions of two units" if result.by_gradients else "Node by node: every unit's region"
         yield (
-            f"Node by node: every unit's region in {result.regions:,} of {plural(result.tensors, 'tensor')}, "
-            f"and rf in {result.fields:,} of them."
+            f"{how} in {result.regions:,} of {plural(result.tensors, 'tensor')}, and rf in {result.fields:,} of them."
         )
     for reason, names in result.unmeasured.items():
         more = f" and {len(names) - 1} more" if len(names) > 1 else ""

@@ -22,3 +22,9 @@ def read_module(module: torch.nn.Module, request: Request) -> Opened:
         return Opened(TorchModel(module, arguments_for(module, request.input_shape)), title)
     except RFGraphError as error:
         raise type(error)(f"{title}: {error}") from None
+
+
+def read_program(program: torch.export.ExportedProgram, request: Request) -> Opened:
+    from rfgraph.importers.pytorch.exported import ExportedModel
+
+    return Opened(ExportedModel(program), "program")

@@ -7,7 +7,7 @@ from typing import Any
 
 from rfgraph.graph.steps import Shape
 from rfgraph.graph.value import Value
-from rfgraph.importers.pytorch.record import Operation
+from rfgraph.importers.pytorch.record import Operation, mapped
 from rfgraph.ops.builder import Builder, Site
 from rfgraph.ops.call import Call
 from rfgraph.ops.registry import Registry
@@ -25,6 +25,10 @@ class Aten(Call):
 
     def stated(self, name: str) -> Any:
         return self.arguments.get(name, self.operation.operator.defaults.get(name))
+
+    def swap(self, swapped: Mapping[Value, Value]) -> None:
+        super().swap(swapped)
+        self.arguments = mapped(self.arguments, Value, lambda value: swapped.get(value, value))
 
     def at(self, position: int) -> Any:
         """An argument whose name differs from overload to overload."""

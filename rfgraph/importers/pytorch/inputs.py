@@ -89,11 +89,11 @@ def arguments_for(model: nn.Module, given: Any) -> Arguments:
 
 
 def _parameters(model: nn.Module) -> list[inspect.Parameter]:
-    if type(model).forward is nn.Module.forward and "forward" not in vars(model):
-        raise RFGraphError("it has no forward; pass one of the modules that it holds")
     if isinstance(model, torch.jit.ScriptModule):
         names = [each.name for each in model.forward.schema.arguments[1:]]  # type: ignore[attr-defined]
         return [inspect.Parameter(name.replace(".", "_"), _BY_POSITION[1], default=None) for name in names]
+    if type(model).forward is nn.Module.forward and "forward" not in vars(model):
+        raise RFGraphError("it has no forward; pass one of the modules that it holds")
     return list(inspect.signature(model.forward).parameters.values())
 
 

@@ -38,7 +38,7 @@ def outcome_of(operation: Operation, is_pointwise: bool) -> Outcome:
     """Raises whatever PyTorch raises for operands that do not fit."""
     name, operands = operation.operator.name, operation.operands
     if name in _SHAPE_KEEPING and operation.operator.bound(operation.args, operation.kwargs).get("dtype") is None:
-        return Outcome(Layout.of(torch.empty_like(operands[0].layout.empty())))
+        return Outcome(Layout.of(_in_order(*operands[0].layout, "meta")))
     if name in _BY_BATCH and len(operands[0].layout.shape) >= _BY_BATCH[name]:
         return Outcome(_with_empty_batch(operation, operands[0]))
     if name in _RECURRENT and "batch_first" in operation.operator.parameters:

@@ -20,7 +20,6 @@ from rfgraph.importers.pytorch import naming
 from rfgraph.importers.pytorch.call import Aten
 from rfgraph.importers.pytorch.evaluate import Evaluator, as_array, content_of, for_real
 from rfgraph.importers.pytorch.record import Operation, Version, Visit, history, leaves, mapped
-from rfgraph.importers.pytorch.recorder import Peek
 from rfgraph.importers.pytorch.table import is_copy, is_random, may_hold_lengths, rule_for
 from rfgraph.ops.builder import Builder, Site
 from rfgraph.ops.registry import Results, Rule
@@ -40,10 +39,11 @@ class Failure:
 class Run:
     outputs: dict[str, Version]  # by their place in what the module returns; "" if that is one tensor
     visits: list[Visit]
-    modules: Mapping[str, int]  # the `id` of each, by path
-    peeks: list[Peek]
+    modules: Mapping[str, int | None]  # by path, the `id` of each, if it is a live one
+    peeks: list[str]  # as in `Recorder`
     evaluator: Evaluator
-    failure: Failure | None = None
+    failure: Failure | None
+    writes_stored: bool
     keys: dict[Version, str] = field(default_factory=dict)  # the layer that each became, once it is lowered
 
 
@@ -60,7 +60,7 @@ class Lowering:
         self._visits = naming.visit_names(run.visits)
         rows = [each for each in self._operations if each.results[0].is_data and not is_copy(each)]
         self._names = naming.layer_names(rows, self._visits, {*run.modules, *inputs})
-        self._output_names = {version: name for name, version in reversed(run.outputs.items())}
+        self._output_names = {_uncopied(version): name for name, version in reversed(run.outputs.items())}
 
     def outputs(self) -> list[Value]:
         run, builder = self._run, self._builder
@@ -136,7 +136,8 @@ class Lowering:
         results = rule.apply(call)
         listed = [results] if isinstance(results, Value | Output) else results
         operation = call.operation
-        if all(self._value(each).shape == each.layout.shape for each in operation.operands):
+        is_as_recorded = all(self._value(each).shape == each.layout.shape for each in operation.operands)
+        if is_as_recorded and not {call.site.name, *call.site.tensors} & self._builder.shapes.keys():
             for result, version in zip(listed, operation.results):
                 if version in self._used and result.shape not in (None, version.layout.shape):
                     raise UnavailableError(f"a rule that gives the shape {dims(version.layout.shape)}")
@@ -188,7 +189,7 @@ class Lowering:
         """The layers are those of one path. Another input may take another, so no verdict can be proved."""
         if not self._run.peeks:
             return
-        first, others = self._run.peeks[0].place, len({peek.place for peek in self._run.peeks}) - 1
+        first, others = self._run.peeks[0], len(set(self._run.peeks)) - 1
         where = first + (f", and {others} more" if others else "")
         self._builder.warnings.append(
             f"the model's code reads values that come from its input ({where}), so it was run that far on real "
@@ -197,6 +198,12 @@ class Lowering:
         for output in outputs:
             if output.key is not None:
                 self._builder.layers[output.key].unproved = f"follows code that reads the data ({first})"
+
+
+def _uncopied(version: Version) -> Version:
+    while version.operation is not None and is_copy(version.operation):
+        version = version.operation.operands[0]
+    return version
 
 
 def _read(version: Version, count: int | None = None) -> Array:

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from rfgraph.importers.pytorch.record import Layout, Operation, Operator, Visit, leaves
+from rfgraph.importers.pytorch.record import Layout, Operation, Operator, Visit
 from rfgraph.importers.pytorch.recorder import Recorder
 from rfgraph.importers.pytorch.stand_in import Slot, StandIn
 
@@ -62,11 +62,6 @@ def _refill(holder: Any, content: list[Any]) -> None:
     (holder.extend if isinstance(holder, list | deque) else holder.update)(content)
 
 
-def tensors_of(model: nn.Module) -> set[int]:
-    """The `id` of each parameter, buffer and other tensor that the modules hold."""
-    return {id(tensor) for module in model.modules() for tensor in leaves(vars(module), torch.Tensor)}
-
-
 def named_tensors(thing: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, torch.Tensor]]:
     """The tensors in what a module takes or returns, each with its path, such as "out" or "hidden_states.2"."""
     if isinstance(thing, torch.Tensor):
@@ -91,7 +86,7 @@ def _parts(thing: Any) -> list[tuple[Any, Any]]:
 def watch(model: nn.Module, recorder: Recorder, sealer: Sealer) -> None:
     """Wrap each `forward`, within `preserved`. Unlike a hook, that also sees code which calls `forward` itself."""
     for path, module in model.named_modules():
-        if type(module).forward is not nn.Module.forward and not isinstance(module, torch.jit.ScriptModule):
+        if not isinstance(module, torch.jit.ScriptModule) and type(module).forward is not nn.Module.forward:
             vars(module)["forward"] = _watched(module, path, recorder, sealer)
             vars(module)["_compiled_call_impl"] = None
 

@@ -54,7 +54,7 @@ def own_name(operation: Operation) -> str:
 
 
 def aliases(
-    visits: Mapping[Visit, str], top: Iterable[Visit], modules: Mapping[str, int], key_of: Mapping[Version, str]
+    visits: Mapping[Visit, str], top: Iterable[Visit], modules: Mapping[str, int | None], key_of: Mapping[Version, str]
 ) -> dict[str, list[str]]:
     """By a layer's key, the modules whose first output it is. A list of modules stands for the last one called."""
     by_name: dict[str, str] = {}
@@ -70,5 +70,6 @@ def aliases(
     found: dict[str, list[str]] = defaultdict(list)
     for name, key in (holders | by_name).items():
         found[key] += [name] if name else []
-        found[key] += [alias_of_object(modules[name])] if name in modules else []
+        if (identity := modules.get(name)) is not None:
+            found[key].append(alias_of_object(identity))
     return found

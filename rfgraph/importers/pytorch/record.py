@@ -96,6 +96,7 @@ class Operation:
     kwargs: dict[str, Any]
     visit: Visit | None
     results: list[Version] = field(default_factory=list)
+    number: int = 0  # its place among the calls of its run
     serial: int = field(default_factory=_SERIALS.__next__)
 
     @property

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -20,6 +20,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from rfgraph import limits
 from rfgraph.errors import RFGraphError, argument
 from rfgraph.graph.constant import UnavailableError
+from rfgraph.graph.steps import Shape
 from rfgraph.importers.pytorch.evaluate import Evaluator
 from rfgraph.importers.pytorch.layouts import Outcome, layouts_in, outcome_of
 from rfgraph.importers.pytorch.record import (
@@ -42,23 +43,22 @@ _TO_PYTHON = (torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__)
 _FRAMEWORK = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
 
 
-class Peek(NamedTuple):
-    """The module's code looked at a value that is not fixed, and may have chosen its path by it."""
-
-    place: str
-    serial: int  # of the first operation after it
-
-
 class NeedsWholeNumbersError(Exception):
     """An input that was given only as a shape is used as indices."""
 
 
 class Recorder:
-    def __init__(self, stored: set[int], has_own_rule: Callable[[str], bool]) -> None:
-        """`stored` holds the `id` of each tensor that the module has."""
+    def __init__(
+        self, stored: set[int], has_own_rule: Callable[[str], bool], resized: Mapping[tuple[int, int], Shape]
+    ) -> None:
+        """`stored` holds the `id` of each tensor that the module has.
+
+        `resized` has shapes to give to results in place of their own, by the number of the call and of the result.
+        """
+        self._resized = resized
         self.visit: Visit | None = None
         self.visits: list[Visit] = []  # in the order in which they ended
-        self.peeks: list[Peek] = []
+        self.peeks: list[str] = []  # where the code looked at a value that comes from an input
         self.failed: tuple[Operation, Exception] | None = None
         self.latest: list[Version] = []  # the last results that come from an input
         self.stopped_in: str | None = None  # the innermost module that the last exception came through
@@ -67,6 +67,7 @@ class Recorder:
         self._slots: dict[int, tuple[torch.Tensor, Slot]] = {}  # of real tensors, which are kept so that ids stay apart
         self._breaking: list[Any] = []
         self._count = 0
+        self._updates_statistics = False
         self._operators = _Operators(self)
 
     @contextmanager
@@ -86,6 +87,15 @@ class Recorder:
                 )
             self._slots[id(tensor)] = tensor, Slot(version)
         return self._slots[id(tensor)][1]
+
+    @property
+    def writes_stored(self) -> bool:
+        """Whether a real run would change a tensor that exists."""
+        return self._updates_statistics or any(
+            slot.version.operation is not None or slot.version.fetch is None or slot.version.fetch() is not tensor
+            for tensor, slot in self._slots.values()
+            if id(tensor) in self._stored
+        )
 
     def version(self, tensor: torch.Tensor) -> Version:
         return self.slot(tensor).read(self.visit)
@@ -138,6 +148,10 @@ class Recorder:
         operation = self._operation(operator, args, kwargs)
         if operator.name == "embedding" and operation.args[1].layout.dtype.is_floating_point:
             raise NeedsWholeNumbersError(*_inputs_of(operation.args[1]))
+        if "running_mean" in operator.parameters:  # a norm does not declare that it writes to these
+            arguments = operator.bound(args, kwargs)
+            is_training = arguments.get("training") or arguments.get("use_input_stats")
+            self._updates_statistics |= bool(is_training) and arguments["running_mean"] is not None
         if operator.written:
             return self._note_write(operation, operator.bound(args, kwargs))
         returned, is_view = self._outcome(operation)
@@ -169,9 +183,12 @@ class Recorder:
         self._count += 1
         limits.require(self._count, limits.NODES, "the number of operators that it calls")
         args, kwargs = mapped((args, kwargs), torch.Tensor, self.version)
-        return Operation(operator, args, kwargs, self.visit)
+        return Operation(operator, args, kwargs, self.visit, number=self._count)
 
     def _give(self, operation: Operation, layouts: list[Layout]) -> list[Version]:
+        for at, layout in enumerate(layouts if self._resized else ()):
+            if (shape := self._resized.get((operation.number, at), layout.shape)) != layout.shape:
+                layouts[at] = Layout.of(torch.empty(shape, dtype=layout.dtype, device="meta"))
         results = operation.give(layouts)
         if results and results[0].is_data:
             self.latest = results
@@ -189,19 +206,19 @@ class Recorder:
 
     def _for_real(self, operation: Operation, is_peek: bool = True) -> Any:
         if is_peek:
-            self._note_peek(operation.operands, operation.serial)
+            self._note_peek(operation.operands)
         with self._real_values():
             return self.evaluator.outcome(operation)
 
     def real(self, tensor: torch.Tensor) -> torch.Tensor:
         version = self.version(tensor)
-        self._note_peek([version], Operation(GET_ITEM, (), {}, None).serial)
+        self._note_peek([version])
         with self._real_values():
             return self.evaluator.tensor(version).clone() if version.input else self.evaluator.tensor(version)
 
-    def _note_peek(self, versions: list[Version], serial: int) -> None:
+    def _note_peek(self, versions: list[Version]) -> None:
         if any(version.is_data for version in versions):
-            self.peeks.append(Peek(place_in_code(traceback.extract_stack()), serial))
+            self.peeks.append(place_in_code(traceback.extract_stack()))
 
     @contextmanager
     def _real_values(self) -> Iterator[None]:

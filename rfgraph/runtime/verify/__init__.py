@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rfgraph.graph.shapes import InputShapes, ShapeLike
 from rfgraph.importers import open_recipe
+from rfgraph.importers.formats import is_live_module
 from rfgraph.runtime.verify.benches import bench_for
 from rfgraph.runtime.verify.result import Verification as Verification
 
@@ -29,7 +30,9 @@ def verify(
     progress: bool = False,
 ) -> Verification:
     """Needs the `verify` extra, and no weights. The arguments are those of `analyze`; `progress` shows a bar."""
-    recipe = open_recipe(model, "test", None, rules, None if source else input_shape, signature=signature)
+    is_live = is_live_module(model)
+    recipe = open_recipe(model, "test", None, rules, None if source and not is_live else input_shape, signature)
+    input_shape = None if is_live else input_shape
     bench = bench_for(recipe.model, recipe.title)
     from rfgraph.runtime.verify.stages import Stages
     from rfgraph.runtime.verify.subject import Subject

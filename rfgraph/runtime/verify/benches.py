@@ -2,17 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from rfgraph.errors import RFGraphError
 from rfgraph.importers.model import Model
 from rfgraph.runtime.runner import RunError, Runner
 
 if TYPE_CHECKING:
+    from rfgraph.report.rows import Row
+    from rfgraph.runtime.verify.claims import Claims
     from rfgraph.runtime.verify.nodes.measure import Measurement
+
+
+class LayerCheck(Protocol):
+    """What the first stage found about the layers that depend on one input."""
+
+    @property
+    def claims(self) -> Claims: ...
+
+    @property
+    def regions(self) -> Collection[Row]:
+        """The rows that agree with it."""
+
+    unmeasured: dict[str, str]  # by key, the reason
+    differences: list[str]
+    read_as_channels: dict[int, str]
+
+    def has_field(self, row: Row) -> bool: ...
 
 
 class Bench:
@@ -36,6 +55,10 @@ class Bench:
     def measurement(self) -> Measurement | None:
         return None
 
+    def by_gradients(self, claims: Claims, advance: Callable[[], object]) -> LayerCheck | None:
+        """In place of a measurement, where the runtime has autograd."""
+        return None
+
 
 class _Entry(NamedTuple):
     bench: str  # "module:class" under rfgraph.runtime
@@ -45,6 +68,7 @@ class _Entry(NamedTuple):
 # By the package under rfgraph.importers that read the model.
 _BENCHES = {
     "onnx": _Entry("verify.onnx_bench:OnnxBench", {"onnxruntime": "onnxruntime", "tqdm": "tqdm"}),
+    "pytorch": _Entry("verify.torch_bench:TorchBench", {"tqdm": "tqdm"}),
     "tflite": _Entry("verify.tflite_bench:TfliteBench", {"tqdm": "tqdm"}),
 }
 
@@ -61,7 +85,7 @@ def has_bench(model: Model) -> bool:
 def bench_for(model: Model, title: str, purpose: str = "verify") -> Bench:
     entry = _entry_for(model)
     if entry is None:
-        raise RFGraphError(f"{title}: verify runs ONNX and TFLite models, and this is a Caffe net")
+        raise RFGraphError(f"{title}: verify runs ONNX, TFLite and PyTorch models, and this is a Caffe net")
     if missing := [package for module, package in entry.packages.items() if find_spec(module) is None]:
         raise RFGraphError(f"{purpose} needs more packages: pip install {' '.join(missing)}")
     module, _, name = entry.bench.partition(":")

@@ -29,6 +29,7 @@ class Verification(Answer):
     verdicts: list[Verdict]
     weights: str | None  # what the whole model ran on, "own" or "filled"; None if it did not run
     notes: list[str]
+    by_gradients: bool = False  # `regions` then counts tensors in which autograd measured two units, not every one
 
     def __bool__(self) -> bool:
         return self.ok

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from tqdm import tqdm
 from rfgraph.errors import argument
 from rfgraph.graph.layers import facts_of
 from rfgraph.runtime.runner import RunError, Runner
-from rfgraph.runtime.verify.benches import Bench
+from rfgraph.runtime.verify.benches import Bench, LayerCheck
 from rfgraph.runtime.verify.claims import Claims, ModelClaims, model_claims
 from rfgraph.runtime.verify.result import Verification
 from rfgraph.runtime.verify.subject import Subject
@@ -19,7 +20,6 @@ from rfgraph.runtime.verify.whole import check_whole
 from rfgraph.runtime.verify.whole.findings import Findings
 
 if TYPE_CHECKING:
-    from rfgraph.runtime.verify.nodes.compare import Comparison
     from rfgraph.runtime.verify.nodes.measure import Measurement
 
 
@@ -31,7 +31,7 @@ class Stages:
 
     def run(self) -> Verification:
         measurement = self._bench.measurement()
-        comparisons = self._node_by_node(measurement) if measurement else []
+        comparisons = self._node_by_node(measurement) if measurement else self._by_gradients()
         findings = self._whole(measurement.departures if measurement else [])
 
         unmeasured: dict[str, list[str]] = {}
@@ -41,7 +41,8 @@ class Stages:
         differences = [text for each in comparisons for text in each.differences]
         if self._subject.axes is None:
             differences += [
-                f"{layer}: it reads dimension {axis} of '{each.source.name}' as channels, so that is no spatial axis"
+                f"{layer}: it reads dimension {axis} of '{each.claims.source.name}' as channels, "
+                "so that is no spatial axis"
                 for each in comparisons
                 for axis, layer in each.read_as_channels.items()
             ]
@@ -62,12 +63,13 @@ class Stages:
             verdicts=findings.verdicts,
             weights=self._weights,
             notes=self._notes,
+            by_gradients=bool(comparisons) and measurement is None,
         )
 
     def _bar(self, title: str, unit: str, total: int | None = None) -> tqdm[Any]:
         return tqdm(total=total, desc=title, unit=unit, leave=False, disable=None if self._progress else True)
 
-    def _node_by_node(self, measurement: Measurement) -> list[Comparison]:
+    def _node_by_node(self, measurement: Measurement) -> Sequence[LayerCheck]:
         from rfgraph.runtime.verify.nodes.compare import Comparison  # which needs ONNX Runtime
 
         sources, tensors = self._report.spatial_inputs, self._bench.tensors
@@ -79,6 +81,13 @@ class Stages:
             for comparison in comparisons:
                 comparison.run()
         return comparisons
+
+    def _by_gradients(self) -> Sequence[LayerCheck]:
+        with self._bar("taking gradients", " layers") as bar:
+            checks = [
+                self._bench.by_gradients(Claims(self._report, each), bar.update) for each in self._report.spatial_inputs
+            ]
+        return [check for check in checks if check is not None]
 
     def _whole(self, departures: list[str]) -> Findings:
         claims = self._claims
@@ -124,7 +133,9 @@ class Stages:
         with self._bar("running the whole model", " runs") as bar:
             return check_whole(runner, self._claims, self._subject.axes is not None, bar.update)
 
-    def _outputs(self, comparisons: list[Comparison], whole: Findings) -> tuple[dict[str, list[str]], dict[str, str]]:
+    def _outputs(
+        self, comparisons: Sequence[LayerCheck], whole: Findings
+    ) -> tuple[dict[str, list[str]], dict[str, str]]:
         """The stages that confirmed each output, and the reason for each that none did."""
         outputs: dict[str, list[str]] = {}
         unconfirmed = dict.fromkeys(self._report.misfits, "it does not fit this input, so the layers after it are lost")

@@ -1,0 +1,1 @@
+"""Really runs PyTorch modules. It is imported only when there is one to run."""
