@@ -22,6 +22,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import architectures
+import benchmark_torch
 import numpy as np
 import onnx
 from models import Net
@@ -175,7 +176,14 @@ def size(folder, options):
     timed([*cases, ("wav2vec2's encoder, 10 minutes at 16 kHz", [encoder, "--size", 600 * 16000])], options.runs)
 
 
-SECTIONS = {section.__name__: section for section in (peer, commands, start, weights, depth, size)}
+def pytorch(folder, options):
+    if benchmark_torch.is_installed():
+        table(*benchmark_torch.comparison(options.runs))
+    else:
+        print(f"\nLive modules were not timed: pip install {' '.join(benchmark_torch.PACKAGES)}")
+
+
+SECTIONS = {section.__name__: section for section in (peer, commands, start, weights, depth, size, pytorch)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -25,7 +25,7 @@ from rfgraph.graph.layers import facts_of
 from rfgraph.runtime.verify.claims import Claims
 from rfgraph.runtime.verify.torch_bench import GradientCheck
 
-LAYERS_MEASURED = 5
+LAYERS_MEASURED = 4
 SMALL = (
     "zepto atto femto pico nano xxs xxt _xs tiny _ti _t_ _t$ _t\\d micro mini _s0 _b0 _n0 small _s$ _s\\d 18 26 50 base"
 )
@@ -70,8 +70,8 @@ def timm_cases():
     def build(name):
         model = timm.create_model(name)
         size = model.pretrained_cfg["input_size"]
-        is_free = not model.pretrained_cfg.get("fixed_input_size") and size[-1] > 256
-        return model, image(256) if is_free else torch.randn(1, *size)
+        is_free = not model.pretrained_cfg.get("fixed_input_size") and size[-1] > 320
+        return model, image(224) if is_free else torch.randn(1, *size)
 
     for family in timm.list_modules():
         if names := timm.list_models(module=family):

@@ -96,7 +96,7 @@ WRONG = {
     "page": (b"\n<!DOCTYPE html><html></html>", ["web page", "raw file"]),
     "solver": (b'net: "models/train.prototxt"\nbase_lr: 0.01', ["solver", "models/train.prototxt"]),
     "caffemodel": (b"\x0a\x03net\xa2\x06\x07\x0a\x05conv1\0\0", [".caffemodel", "prototxt"]),
-    "pytorch": (zipped("archive/data.pkl"), ["PyTorch", "torch.onnx.export"]),
+    "pytorch": (zipped("archive/data.pkl"), ["PyTorch", "rfgraph.analyze(model"]),
     "old pytorch": (pickle.dumps([0, 1], 2), ["PyTorch"]),
     "noise": (bytes(range(255, -1, -1)), ["neither"]),
     "prose": (b"Dear reader, hello.", ["neither"]),
