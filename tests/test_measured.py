@@ -156,3 +156,15 @@ def test_a_tflite_file_is_measured_and_tiled_on_litert(tmp_path):
     np.testing.assert_allclose(found.weights[0], np.array([1, 4, 9]) / 14, atol=0.02)
     np.testing.assert_allclose(found.weights[1], np.array([4, 0, 1, 0, 1]) / 6, atol=0.02)
     assert report.overlaps(noise(40, 50), 1e-4).enough.overlap == [[1, 1], [2, 2]]
+
+
+def test_a_live_module_gives_a_heat_map_and_is_left_as_it_was():
+    torch = pytest.importorskip("torch")
+    layer = torch.nn.Conv2d(1, 1, (3, 5), stride=2)
+    module = torch.nn.Sequential(layer, torch.nn.Dropout(), torch.nn.Flatten(), torch.nn.Linear(19 * 18, 2))
+    found = rfgraph.analyze(module, (1, 1, 40, 40)).measured(torch.tensor(noise(40, 40)))
+    squares = layer.weight.detach().square().numpy()[0, 0]
+    np.testing.assert_allclose(found.heat_map, squares / squares.sum(), atol=1e-5)
+    np.testing.assert_allclose(found.weights[0], squares.sum(1) / squares.sum(), atol=0.03)
+    assert (found.method, found.heat_map_first) == ("autograd", (-1, -2))
+    assert module.training and layer.weight.grad is None
