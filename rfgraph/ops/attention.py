@@ -1,4 +1,4 @@
-"""Attention as one operator. Its masks are left to the pass in masks.py, as are those of attention written out."""
+"""Attention as one operator. Its masks are left to the pass in masks/, as are those of attention written out."""
 
 from __future__ import annotations
 

@@ -13,8 +13,8 @@ from rfgraph.graph.constant import Array, Budget, Constant
 from rfgraph.graph.patterns import Mask, MaskPattern, distinct_matrices, mask_pattern
 from rfgraph.graph.repeating import Repeating
 from rfgraph.graph.value import Value, derive
-from rfgraph.ops.masks_cells import cells_of
-from rfgraph.ops.masks_scores import Scores, query_axis
+from rfgraph.ops.masks.cells import cells_of
+from rfgraph.ops.masks.scores import Scores, query_axis
 
 
 def beside_the_sum(scores: Scores, counted: Repeating, key: int, order: Sequence[int | None]) -> list[Value]:

@@ -11,8 +11,8 @@ from rfgraph.graph.layers import Layer
 from rfgraph.graph.outputs import Formula, Role
 from rfgraph.graph.steps import Shape, Step
 from rfgraph.graph.value import Value
-from rfgraph.ops.masks_cells import cells_of, only_moves, zero_where
-from rfgraph.ops.masks_scores import Scores, cellwise, softmax
+from rfgraph.ops.masks.cells import cells_of, only_moves, zero_where
+from rfgraph.ops.masks.scores import Scores, cellwise, softmax
 
 _DEEPEST = 32  # layers looked into, going back
 _MOST_TERMS = 64

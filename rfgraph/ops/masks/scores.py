@@ -18,8 +18,8 @@ from rfgraph.graph.patterns import pattern_along
 from rfgraph.graph.repeating import Repeating
 from rfgraph.graph.steps import Shape, Step
 from rfgraph.graph.value import Value
-from rfgraph.ops import masks_cells as cells
-from rfgraph.ops.masks_cells import UNKNOWN, Cells
+from rfgraph.ops.masks import cells
+from rfgraph.ops.masks.cells import UNKNOWN, Cells
 
 
 class Term(NamedTuple):

@@ -20,11 +20,11 @@ from rfgraph.graph.outputs import Formula, Role
 from rfgraph.graph.repeating import Repeating
 from rfgraph.graph.steps import Reduction, Status
 from rfgraph.graph.value import Value
-from rfgraph.ops import masks_cells as cells
 from rfgraph.ops.attention import heads_together
-from rfgraph.ops.masks_constants import beside_the_sum
-from rfgraph.ops.masks_flow import ANY_ARITHMETIC, Flow, Sum, linked, undoubted
-from rfgraph.ops.masks_scores import Scores, cellwise, is_pairwise, softmax, through_mask, with_mask
+from rfgraph.ops.masks import cells
+from rfgraph.ops.masks.constants import beside_the_sum
+from rfgraph.ops.masks.flow import ANY_ARITHMETIC, Flow, Sum, linked, undoubted
+from rfgraph.ops.masks.scores import Scores, cellwise, is_pairwise, softmax, through_mask, with_mask
 
 
 def apply_masks(layers: Mapping[str, Layer], formulas: Mapping[str, Formula]) -> dict[str, Layer]:

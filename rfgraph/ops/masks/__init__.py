@@ -1,0 +1,1 @@
+"""The pass that finds attention masks in a graph. It starts in search.py."""
