@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 from typing import Any, NamedTuple
@@ -68,6 +68,11 @@ class Output:
     unproved: str | None = None  # as in `Layer`
     rounding: str = "down"  # as in `Layer`
     formula: Formula | None = None
+
+    def also_reading(self, operands: Iterable[Value]) -> Output:
+        """The same, but every cell also reads all of these."""
+        assert self.shape is not None
+        return replace(self, parts=[*self.parts, *(operand.everywhere(self.shape) for operand in operands)])
 
 
 Result = Value | Output

@@ -50,6 +50,44 @@ def attention(
     return output
 
 
+def packed_attention(
+    operands: Sequence[Value], width: int, heads: int, allowed: Sequence[Value], biases: Sequence[Value], band: Band
+) -> Output:
+    """Of queries, keys and values as [batch, steps, features], each projected to `width` features.
+
+    The masks in `allowed` are [batch, keys] or [batch, queries, keys], or are made for the longest sequence. Masks and
+    biases may also cover past keys, which come first.
+    """
+    queries, keys, values = (heads_apart(each.mix(2, width), heads) for each in operands)
+    steps, length = queries.shape[2], keys.shape[2]
+    masks = [*(_with_scores(mask, steps, length) for mask in allowed), *biases]
+    masks = [mask.slice(mask.rank - 1, range(mask.shape[-1])[-length:]) for mask in masks]
+    return attention(queries, keys, values, masks, band, join_heads=True)
+
+
+def _with_scores(mask: Value, steps: int, length: int) -> Value:
+    if mask.rank == 4:
+        return mask.slice(2, range(min(steps, mask.shape[2]))).slice(3, range(min(length, mask.shape[3])))
+    return mask.unsqueeze([1] if mask.rank == 3 else [1, 2])
+
+
+def linear_attention(
+    query: Value, keyed: Sequence[Value], past: Sequence[Value], state: Shape, heads: int
+) -> list[Output]:
+    """Causal attention through a state of [batch, heads, key features, value features], which starts as `past`.
+
+    The other tensors are [batch, steps, features]. It gives the output, the last state, and the state at each step.
+    """
+    parts = attend(query, keyed, CAUSAL, heads * state[3])
+    trajectory = (state[0], query.shape[1], *state[1:])
+    history = [part.reduce([2]).unsqueeze([3, 4]).broadcast(trajectory) for part in parts[1:]]
+    return [
+        Output(parts[0].shape, parts).also_reading(past),
+        Output(state, []).also_reading([*keyed, *past]),
+        Output(trajectory, history).also_reading(past),
+    ]
+
+
 def attention_scores(queries: Value, keys: Value) -> Output:
     return combine(_sides(queries, _for_heads(keys, queries.shape[1])))
 

@@ -19,8 +19,7 @@ from rfgraph.graph.text import dims
 from rfgraph.graph.value import MISSING, Made, Origin, Value
 from rfgraph.ops.assume import Assumption, assumed_output, dilated, parse_assumption
 from rfgraph.ops.masks.search import apply_masks
-from rfgraph.ops.registry import Registry, Rule
-from rfgraph.ops.registry import Results as Results
+from rfgraph.ops.registry import Registry, Results, Rule
 
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph

@@ -57,6 +57,9 @@ class Call:
             raise RFGraphError(f"its attribute '{name}' is missing")
         return default if value is None else value
 
+    def flag(self, name: str, default: bool = False) -> bool:
+        return bool(self.attr(name, default))
+
     def stated(self, name: str) -> Any:
         """An attribute as a number, a text or a list of them; None if the file does not state it."""
         return None
@@ -72,6 +75,21 @@ class Call:
 
     def ints(self, position: int, attribute: str = "") -> list[int]:
         return [int(number) for number in self.numbers(position, attribute) or ()]
+
+    def integer(self, position: int, attribute: str = "", default: int | None = None) -> int:
+        """One number, given in either of those ways."""
+        listed = self.ints(position, attribute)
+        if listed:
+            return listed[0]
+        if default is None:
+            raise RFGraphError(f"its input {position} is missing or empty")
+        return default
+
+    def for_each_output(self, result: Result) -> list[Result]:
+        return [result] * len(self.site.tensors)
+
+    def warn(self, remark: str) -> None:
+        self.builder.warnings.append(f"layer '{self.site.name}' {remark}")
 
     def constant(self, array: Array | list[int] | int) -> Value:
         known = np.asarray(array, None if isinstance(array, np.ndarray) else np.int64)

@@ -1,7 +1,7 @@
 """Operators in which each cell reads the same cell of its operands. `combine` is the plain case."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from math import ceil
 from typing import Any
 
@@ -11,6 +11,8 @@ from rfgraph.graph.constant import Array
 from rfgraph.graph.outputs import Output, Result, Role, combine
 from rfgraph.graph.steps import Shape, Status
 from rfgraph.graph.value import Made, Value, derive
+
+Fold = Callable[..., Any]  # computes an operator on NumPy arrays
 
 
 def pointwise(x: Value, fold: Callable[[Array], Any] | None = None) -> Output:
@@ -28,6 +30,30 @@ def divide(a: Array, b: Array) -> Any:
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b  # whole numbers round toward zero
 
 
+def total(*arrays: Array) -> Any:
+    return reduce(np.add, arrays)
+
+
+def least(*arrays: Array) -> Any:
+    return reduce(np.minimum, arrays)
+
+
+def greatest(*arrays: Array) -> Any:
+    return reduce(np.maximum, arrays)
+
+
+_ROLES: dict[Fold | None, Role] = {
+    np.add: Role.ADD, total: Role.ADD, np.subtract: Role.SUBTRACT, np.multiply: Role.MULTIPLY,
+    np.divide: Role.DIVIDE, divide: Role.DIVIDE, np.minimum: Role.MINIMUM, least: Role.MINIMUM,
+    np.logical_and: Role.AND, np.logical_or: Role.OR,
+}  # fmt: skip
+
+
+def arithmetic(operands: Sequence[Value], fold: Fold | None) -> Output:
+    """`combine`, with the role that this fold plays in a mask."""
+    return combine(operands, fold, _ROLES.get(fold, Role.CELLWISE))
+
+
 def number_range(like: Value, start: float, limit: float, delta: float) -> Value:
     """From `start` up to `limit`, in the element type of `like`."""
     count = max(0, ceil((limit - start) / delta))
@@ -38,6 +64,18 @@ def number_range(like: Value, start: float, limit: float, delta: float) -> Value
 def lined_up(operand: Value, x: Value, axis: int) -> Value:
     """Ready to combine with `x`, its first dimension at `axis`: a bias [C] on axis 1 of NCHW becomes [C, 1, 1]."""
     return operand.unsqueeze(range(operand.rank, x.rank - x.dim(axis))) if operand.rank else operand
+
+
+def learned(x: Value, axis: int = 1, count: int = 1) -> Value:
+    """A stored number for each cell of `count` axes from `axis` on, or with -1 of all, lined up with `x`."""
+    if not count or x.rank <= axis:
+        return Value(())
+    lengths = x.shape[x.dim(axis) :]
+    return lined_up(Value(lengths if count < 0 else lengths[:count]), x, axis)
+
+
+def one_hot(indices: Value, axis: int, depth: int) -> Value:
+    return indices.unsqueeze([axis]).mix(axis, depth)
 
 
 def noise(shape: Shape) -> Value:

@@ -22,6 +22,14 @@ class Pick(NamedTuple):
     length: int
 
 
+def truth(condition: Value | None) -> bool | None:
+    """None if the data decides. A condition that is left out holds."""
+    if condition is None:
+        return True
+    known = condition.known()
+    return None if known is None else bool(known.item())
+
+
 def either(builder: Builder, condition: Value, branches: Sequence[Sequence[Value]], misfits: int) -> list[Result]:
     """The outputs of a branch that the data chooses. `misfits` is how many the builder had before the branches."""
     fitting = [outputs for outputs in branches if MISSING not in outputs]
@@ -64,6 +72,11 @@ def picked(builder: Builder, first: int, outer: Iterable[Value], step: int) -> s
         for key, cut in cuts
         if isinstance(cut, Slice) and (cut.size, cut.before) == (1, -step)
     }
+
+
+def steps_first(outer: Iterable[Value], picks: set[Pick]) -> list[Value]:
+    """The sequences that were picked from, as `as_recurrent` takes them."""
+    return [each.moved(pick.axis, 0) for each in outer for pick in picks if pick.key == each.key]
 
 
 def as_recurrent(

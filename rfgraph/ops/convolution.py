@@ -6,14 +6,16 @@ from math import prod
 import numpy as np
 
 from rfgraph import limits
-from rfgraph.errors import MisfitError, TooSmallError
+from rfgraph.errors import MisfitError, RFGraphError, TooSmallError
 from rfgraph.graph.layers import Geometry
-from rfgraph.graph.outputs import Output
-from rfgraph.graph.steps import NO_CELL, Fold, Frames, Status, Take, Window
+from rfgraph.graph.outputs import Output, data_driven
+from rfgraph.graph.steps import NO_CELL, Fold, Frames, Shape, Status, Take, Window
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import Value
 from rfgraph.ops import window_edits, windows
 from rfgraph.ops.kernel_masks import KernelMask
+from rfgraph.ops.movement import rearranged
+from rfgraph.ops.products import dense
 from rfgraph.ops.windows import Kernel, Padding, spatial_axes
 
 
@@ -24,6 +26,13 @@ def convolve(
     kernel.axes(x, channel_axis)
     mixed = windows.mix_channels(x, x.dim(channel_axis), channels, groups)
     return _slide(mixed, kernel, "Conv", channel_axis, mask)
+
+
+def deformed(operands: Sequence[Value | None], shape: Shape | None) -> Output:
+    """A convolution whose taps the data moves."""
+    output = data_driven(operands, shape)
+    output.kind = "Conv"
+    return output
 
 
 def convolve_with_state(x: Value, state: Value | None, size: int, dilation: int = 1) -> list[Output]:
@@ -73,6 +82,16 @@ def _with_edits(
 def global_pool(x: Value, channel_axis: int = 1) -> Output:
     pooled = x.reduce(spatial_axes(x, channel_axis))
     return Output(pooled.shape, [pooled], "Pool")
+
+
+def pyramid_pool(x: Value, levels: int) -> Output:
+    """Level i has 2**i bins a side, and all are flattened. They grow with the map, so each counts as global."""
+    if not 0 < levels <= 16:
+        raise RFGraphError(f"its pyramid_height is {levels}, but should be from 1 to 16")
+    if levels == 1:
+        return global_pool(x)
+    bins = (4**levels - 1) // 3
+    return rearranged(global_pool(x), lambda pooled: dense(pooled, x.shape[1] * bins, 1))
 
 
 def adaptive_pool(x: Value, sizes: Sequence[int], channel_axis: int = 1) -> Output:

@@ -135,6 +135,11 @@ def _grid_lines(coordinates: list[Cells], shape: Shape) -> list[Cells] | None:
     return [line[0] for line in lines] if all((line == line[0]).all() for line in lines) else None
 
 
+def top_k(x: Value, axis: int, count: int) -> Value:
+    """Or a sort, or the places of either: the data chooses which cells along the axis."""
+    return x.doubted([axis], Status.DYNAMIC).mix(axis, count)
+
+
 def strided_view(x: Value, shape: Shape, strides: Sequence[int], offset: int = 0) -> Value:
     """Cell (i, j, ...) is cell `offset + i * strides[0] + j * strides[1] + ...` of the flattened tensor."""
     limits.require(prod(shape), limits.TABLE, "the number of cells that it reads")
@@ -259,6 +264,12 @@ def _except(x: Value, axis: int, targets: Cells) -> Value:
     cells = np.arange(x.shape[axis])
     cells[targets] = NO_CELL
     return x.take(axis, cells)
+
+
+def affine_grid(matrices: Value, batch: int, lengths: Sequence[int]) -> Output:
+    """A grid for `grid_sample`. Each position reads the whole matrix of its entry of the batch."""
+    positions = Value((batch, *lengths, len(lengths)))
+    return combine([matrices.mix(2, 1).reshape([batch, *[1] * len(lengths), -1]), positions])
 
 
 class GridSampling(NamedTuple):

@@ -31,6 +31,17 @@ def flatten(x: Value, start: int, stop: int) -> Value:
     return x.reshape((*x.shape[:start], prod(x.shape[start:stop]), *x.shape[stop:]))
 
 
+def reshape(x: Value, lengths: Sequence[int], start: int = 0, stop: int | None = None) -> Value:
+    """The dimensions from `start` up to `stop` get these lengths. A 0 keeps the length at its place."""
+    lengths = [length or x.shape[x.dim(dim)] for dim, length in enumerate(lengths, start)]
+    return x.reshape([*x.shape[:start], *lengths, *(() if stop is None else x.shape[stop:])])
+
+
+def squeeze(x: Value, axes: Sequence[int] = ()) -> Value:
+    """Without `axes`, every dimension of length 1 goes."""
+    return x.squeeze(axes or [dim for dim, length in enumerate(x.shape) if length == 1])
+
+
 def transpose(x: Value, order: Sequence[int]) -> Value:
     require_rank(x, len(order))
     return x.transpose(order)
@@ -150,6 +161,13 @@ def space_to_depth(x: Value, block: Sequence[int], channel_axis: int = 1, *, blo
     depth = [*factors, -1] if blocks_first else [-1, *factors]
     x = x.transpose([*range(first), *lengths, *depth]).join(first + rank, rank + 1)
     return resampled(x.moved(-1, channel_axis), axes)
+
+
+def darknet_reorg(x: Value, stride: int) -> Output:
+    """It has the shape of `space_to_depth`, but reads the buffer as a map `stride` times larger."""
+    batch, channels, height, width = x.shape
+    blocks = x.reshape((batch, -1, height, stride, width, stride)).transpose((0, 3, 5, 1, 2, 4))
+    return resampled(blocks.reshape((batch, channels * stride**2, height // stride, width // stride)))
 
 
 def _block_axes(x: Value, block: Sequence[int], channel_axis: int) -> range:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rfgraph.graph.outputs import Formula, Output, Result, Role, combine
+from rfgraph.graph.steps import Status
 from rfgraph.graph.value import Value, derive
 from rfgraph.ops import windows
 from rfgraph.ops.cellwise import lined_up
@@ -18,6 +19,20 @@ def normalise(x: Value, axes: Iterable[int], affine: Sequence[Value] = ()) -> Ou
     output = combine([x, x.spread(axes), *affine])
     output.formula = None
     return output
+
+
+def normalise_sum(summands: Sequence[Value]) -> list[Output]:
+    """A sum that is normalised along its last dimension; its mean and its spread; and the sum itself."""
+    statistics = [combine([each.reduce([-1]) for each in summands]) for _ in range(2)]
+    return [combine([each.spread([-1]) for each in summands]), *statistics, combine(summands)]
+
+
+def class_loss(scores: Value, labels: Value, is_reduced: bool) -> Output:
+    """The classes are on axis 1. Fixed labels may pick just one of them."""
+    if labels.key is None:
+        scores = scores.doubted([1], Status.BOUND)
+    parts = [scores.reduce([1], keep=False), labels]
+    return combine([part.everywhere(()) for part in parts] if is_reduced else parts)
 
 
 def softmax(x: Value, axes: Iterable[int]) -> Output:

@@ -4,17 +4,17 @@ import re
 from math import prod
 
 from rfgraph import ops
-from rfgraph.importers.caffe.rules import RULES, Call
+from rfgraph.importers.caffe.rules import Call, entry, rule
 from rfgraph.ops.registry import Rule
 
 
-@RULES.rule("Silence")
+@rule("Silence")
 def discard(call: Call) -> ops.Results:
     """Has no output, and its bottoms are not the net's."""
     return []
 
 
-@RULES.rule(
+@rule(
     """
     Accuracy BboxAccuracy DetectionAccuracy DetectionEvaluate EltwiseAccuracy SegAccuracy SegmentationEvaluate
     CenterLoss ContrastiveLoss CTCLoss DetectionLoss DiceLoss EuclideanLoss FocalLoss GaussianYolov3 HingeLoss
@@ -25,10 +25,10 @@ def discard(call: Call) -> ops.Results:
 )
 def score(call: Call) -> ops.Results:
     """Global. Another type named like a loss or an accuracy, whose tops nothing reads, is global as a `bound`."""
-    return call.for_each_top(_scalar(call))
+    return call.for_each_output(_scalar(call))
 
 
-@RULES.rule("SoftmaxWithLoss SoftmaxWithLossOHEM", tolerant=True)
+@rule("SoftmaxWithLoss SoftmaxWithLossOHEM", tolerant=True)
 def softmax_loss(call: Call) -> ops.Results:
     """Global; a second top is the softmax."""
     if len(call.site.tensors) == 1:
@@ -41,7 +41,7 @@ def _scalar(call: Call, status: ops.Status = ops.Status.EXACT) -> ops.Output:
 
 
 def _bounded_score(call: Call) -> ops.Results:
-    return call.for_each_top(_scalar(call, ops.Status.BOUND))
+    return call.for_each_output(_scalar(call, ops.Status.BOUND))
 
 
 def unlisted_score(op: str) -> Rule[Call] | None:
@@ -50,12 +50,12 @@ def unlisted_score(op: str) -> Rule[Call] | None:
     return Rule(op, "", "", _bounded_score, tolerant=True) if is_named_so else None
 
 
-def is_score(rule: Rule[Call] | None) -> bool:
+def is_score(found: Rule[Call] | None) -> bool:
     """Caffe gives these a top if the file names none."""
-    return rule is not None and rule.apply in (score, softmax_loss, _bounded_score)
+    return found is not None and found.apply in (score, softmax_loss, _bounded_score)
 
 
-@RULES.rule("PriorBox", complete=True)
+@rule("PriorBox", complete=True)
 def prior_boxes(call: Call) -> ops.Results:
     """Reads only shapes."""
     params = call.params("prior_box_param")
@@ -66,7 +66,7 @@ def prior_boxes(call: Call) -> ops.Results:
     return ops.Value((1, 2, 4 * prod(call.image().shape[2:]) * boxes))
 
 
-@RULES.rule("ROIPooling ROIAlign ROIWarping PSROIPooling")
+@rule("ROIPooling ROIAlign ROIWarping PSROIPooling")
 def roi_pooling(call: Call) -> ops.Results:
     """Dynamic."""
     params = call.params("roi_pooling_param", "roi_align_param", "roi_warping_param", "psroi_pooling_param")
@@ -74,18 +74,18 @@ def roi_pooling(call: Call) -> ops.Results:
     return ops.data_driven(call.bottoms, (call[1].shape[0], params.int("output_dim", call.image().shape[1]), *size))
 
 
-RULES.add(
+entry(
     """
     BoxAnnotatorOHEM BoxOutput CTCGreedyDecoder DecodeBBox DetectionOutput Proposal ProposalTarget YoloDetectionOutput
     Yolov3DetectionOutput AnchorTargetLayer MaskLayer ProposalLayer ProposalTargetLayer StageBridgeLayer
     """,
     "Dynamic, and so is its size. Names ending in Layer are the `python_param` of a Python layer.",
-    lambda call: call.for_each_top(ops.data_driven(call.bottoms)),
+    lambda call: call.for_each_output(ops.data_driven(call.bottoms)),
 )
-RULES.add("FlowWarp", "Dynamic.", lambda call: ops.data_driven(call.bottoms, call[0].shape))
+entry("FlowWarp", "Dynamic.", lambda call: ops.data_driven(call.bottoms, call[0].shape))
 
 
-@RULES.rule("MultiStageMeanfield DenseCRF", tolerant=True)
+@rule("MultiStageMeanfield DenseCRF", tolerant=True)
 def dense_random_field(call: Call) -> ops.Results:
     """Pointwise, and global: every pair of positions is joined."""
     return ops.Output(call[0].shape, [call[0], call[0].everywhere(call[0].shape)])

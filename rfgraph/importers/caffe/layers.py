@@ -1,26 +1,25 @@
 """The layers that work cell by cell, normalise, or mix whole axes."""
 
 from rfgraph import limits, ops
-from rfgraph.errors import MisfitError
 from rfgraph.graph.constant import UnavailableError
-from rfgraph.graph.text import dims
-from rfgraph.importers.caffe.rules import RULES, Call
+from rfgraph.importers.caffe.rules import Call, entry, rule
+from rfgraph.ops.alignment import require_one_shape
 
 # Forks use the type BN for different layers. These fields belong to those that store statistics for the test phase.
 _STORING_BN = ("slope_filler", "bias_filler", "frozen", "momentum", "eps", "engine", "moving_average", "decay")
 
-RULES.add(
+entry(
     """
     AbsVal Arccos BNLL Clip Cosine ELU Exp HardSigmoid HardSwish LeakyReLU Log Mish NegReLU Power ReLU ReLU6 SeLu
     Sigmoid SoftTruncation Swish TanH Threshold Truncation
     """,
     "Pointwise.",
-    lambda call: call.for_each_top(ops.pointwise(call[0])),
+    lambda call: call.for_each_output(ops.pointwise(call[0])),
 )
-RULES.add("Split", "Pointwise.", lambda call: call.for_each_top(call[0]))
-RULES.add("Parameter", "Constant.", lambda call: ops.Value(call.params("parameter_param").shape("shape")))
-RULES.add("ChannelNorm", "Mixes channels.", lambda call: call.image().reduce([1]))
-RULES.add(
+entry("Split", "Pointwise.", lambda call: call.for_each_output(call[0]))
+entry("Parameter", "Constant.", lambda call: ops.Value(call.params("parameter_param").shape("shape")))
+entry("ChannelNorm", "Mixes channels.", lambda call: call.image().reduce([1]))
+entry(
     "BiasChannel LabelSpecificAdd LabelSpecificMargin LabelSpecificRescale",
     "Pointwise, and global in the labels.",
     lambda call: [ops.pointwise(call[0]), ops.Value((1,))],  # a second top is the margin's schedule
@@ -28,15 +27,7 @@ RULES.add(
 )
 
 
-def _learned(x: ops.Value, axis: int = 1, count: int = 1) -> ops.Value:
-    """A stored number for each cell of `count` axes from `axis` on, or with -1 of all, lined up with `x`."""
-    if not count or x.rank <= axis:
-        return ops.Value(())
-    lengths = x.shape[x.dim(axis) :]
-    return ops.lined_up(ops.Value(lengths if count < 0 else lengths[:count]), x, axis)
-
-
-@RULES.rule("Dropout DropoutChannel Insanity SeLuDropout SpatialDropout SpatialDropoutLayer")
+@rule("Dropout DropoutChannel Insanity SeLuDropout SpatialDropout SpatialDropoutLayer")
 def random_in_training(call: Call) -> ops.Results:
     """Pointwise; random in training."""
     is_random = call.training or call.params("dropout_param").flag("sample_weights_test", False)
@@ -45,45 +36,45 @@ def random_in_training(call: Call) -> ops.Results:
     return ops.noisy(call[0]) if is_random else ops.pointwise(call[0])
 
 
-@RULES.rule("PReLU EltwiseAffine")
+@rule("PReLU EltwiseAffine")
 def by_channel(call: Call) -> ops.Results:
     """Pointwise."""
     is_shared = call.params("prelu_param", "eltwise_affine_param").flag("channel_shared", False)
-    return ops.combine([call[0], _learned(call[0], count=0 if is_shared else 1)])
+    return ops.combine([call[0], ops.learned(call[0], count=0 if is_shared else 1)])
 
 
-@RULES.rule("Mean", complete=True)
+@rule("Mean", complete=True)
 def subtract_mean(call: Call) -> ops.Results:
     """Pointwise; a mean from a `file` differs from place to place."""
     count = -1 if "file" in call.params("mean_param") else 1
-    return [ops.combine([x, _learned(x, count=count)]) for x in call.bottoms]
+    return [ops.combine([x, ops.learned(x, count=count)]) for x in call.bottoms]
 
 
-@RULES.rule("Scale Bias")
+@rule("Scale Bias")
 def scale(call: Call) -> ops.Results:
     """Pointwise; global if a second bottom is a gate."""
     params, x = call.params("scale_param", "bias_param"), call[0]
     axis = params.int("axis", 1)
     if len(call.bottoms) == 1:
-        return ops.combine([x, _learned(x, axis, params.int("num_axes", 1))])
-    bias = _learned(x, axis, call[1].rank if params.flag("bias_term", False) else 0)
+        return ops.combine([x, ops.learned(x, axis, params.int("num_axes", 1))])
+    bias = ops.learned(x, axis, call[1].rank if params.flag("bias_term", False) else 0)
     return ops.combine([x, ops.lined_up(call[1], x, axis).broadcast(x.shape), bias])
 
 
-RULES.add(
+entry(
     "Axpy",
     "Pointwise, and global through its gate.",
     lambda call: ops.combine([ops.lined_up(call[0], call[1], 0), call[1], call[2]]),
 )
 
 
-@RULES.rule("MaskPooling ChannelScale")
+@rule("MaskPooling ChannelScale")
 def masked(call: Call) -> ops.Results:
     """Pointwise."""
     return ops.combine([call[0], call[1].reshape(call[0].with_length(1, 1))])
 
 
-@RULES.rule("AssistedExcitation", tolerant=True)
+@rule("AssistedExcitation", tolerant=True)
 def excited(call: Call) -> ops.Results:
     """Pointwise, and global in the labels."""
     output = ops.combine([call[0], call[2].reshape(call[0].with_length(1, 1))])
@@ -91,22 +82,14 @@ def excited(call: Call) -> ops.Results:
     return output
 
 
-@RULES.rule("Eltwise EltwiseProduct")
+@rule("Eltwise EltwiseProduct")
 def elementwise(call: Call) -> ops.Results:
     """Pointwise."""
-    for bottom in call.bottoms:
-        if bottom.shape != call[0].shape:
-            raise MisfitError(f"it combines {dims(call[0].shape)} with {dims(bottom.shape)}", _learned_channels(call))
+    require_one_shape(call.builder.layers, call.bottoms)
     return ops.combine(call.bottoms)
 
 
-def _learned_channels(call: Call) -> int | None:
-    """In x + f(x), the branch that is computed last shows how many channels x must have."""
-    maps = [bottom for bottom in call.data() if bottom.rank > 1]
-    return max(maps, key=lambda each: call.builder.layers[each.key or ""].order).shape[1] if maps else None
-
-
-@RULES.rule("BatchNorm SyncBN")
+@rule("BatchNorm SyncBN")
 def batch_norm(call: Call) -> ops.Results:
     """Pointwise with stored statistics; also global with the batch's own."""
     params = call.params("batch_norm_param", "bn_param")
@@ -114,7 +97,7 @@ def batch_norm(call: Call) -> ops.Results:
     return _batch_normalised(call, is_stored)
 
 
-@RULES.rule("BN")
+@rule("BN")
 def forks_batch_norm(call: Call) -> ops.Results:
     """As BatchNorm; but caffe-segnet's uses the batch's statistics in any phase, unless `bn_mode` is INFERENCE."""
     params = call.params("bn_param", "batch_norm_param")
@@ -137,7 +120,7 @@ def _batch_normalised(call: Call, is_stored: bool) -> ops.Results:
     return [ops.batch_norm(x, not is_stored, affine=[ops.Value(x.shape[1:2])]), *statistics]
 
 
-RULES.add(
+entry(
     "MVN InstanceNorm GroupNorm",
     "Pointwise, and global through its statistics.",
     lambda call: ops.normalise(call[0], range(2 if _keeps_channels_apart(call) else 1, call[0].rank)),
@@ -148,22 +131,22 @@ def _keeps_channels_apart(call: Call) -> bool:
     return not call.params("mvn_param").flag("across_channels", False) and "group_norm_param" not in call.layer.block
 
 
-@RULES.rule("Normalize")
+@rule("Normalize")
 def l2_norm(call: Call) -> ops.Results:
     """Mixes channels; also global unless `across_spatial` is false."""
     params, x = call.params("norm_param"), call[0]
     axes = range(1, x.rank if params.flag("across_spatial", True) else 2)
-    return ops.normalise(x, axes, [_learned(x, count=0 if params.flag("channel_shared", True) else 1)])
+    return ops.normalise(x, axes, [ops.learned(x, count=0 if params.flag("channel_shared", True) else 1)])
 
 
-RULES.add(
+entry(
     "Softmax VoxelSoftmax",
     "Normalises its axis.",
     lambda call: ops.normalise(call[0], [call.params("softmax_param").int("axis", 1)]),
 )
 
 
-@RULES.rule("InnerProduct InnerDistance LargeMarginInnerProduct MarginInnerProduct", tolerant=True)
+@rule("InnerProduct InnerDistance LargeMarginInnerProduct MarginInnerProduct", tolerant=True)
 def inner_product(call: Call) -> ops.Results:
     """Mixes all axes from `axis` on: global on a map. A second top is the margin's schedule, a constant."""
     params = call.params(
@@ -172,19 +155,19 @@ def inner_product(call: Call) -> ops.Results:
     return [ops.dense(call[0], params.int("num_output"), params.int("axis", 1)), ops.Value((1,))]
 
 
-RULES.add(
+entry(
     "Embed", "Pointwise.", lambda call: ops.dense(call[0].unsqueeze([-1]), call.params("embed_param").int("num_output"))
 )
 
 
-@RULES.rule("Reduction")
+@rule("Reduction")
 def reduction(call: Call) -> ops.Results:
     """Reduces all axes from `axis` on."""
     x = call[0]
     return x.reduce(range(x.dim(call.params("reduction_param").int("axis", 0)), x.rank), keep=False)
 
 
-@RULES.rule("BatchReduction")
+@rule("BatchReduction")
 def axis_reduction(call: Call) -> ops.Results:
     """Reduces its axis."""
     params = call.params("batch_reduction_param")
@@ -193,7 +176,7 @@ def axis_reduction(call: Call) -> ops.Results:
     return call[0].reduce([params.block("reduction_param").int("axis", 0)], keep=False)
 
 
-@RULES.rule("ArgMax")
+@rule("ArgMax")
 def arg_max(call: Call) -> ops.Results:
     """Reduces its axis; global without one."""
     params, x = call.params("argmax_param"), call[0]
@@ -203,7 +186,7 @@ def arg_max(call: Call) -> ops.Results:
     return flat.mix(1, 1 + params.flag("out_max_val", False)).mix(2, params.int("top_k", 1))
 
 
-@RULES.rule("RNN LSTM GRU", tolerant=True)
+@rule("RNN LSTM GRU", tolerant=True)
 def recurrent(call: Call) -> ops.Results:
     """Reads all earlier steps along axis 0."""
     params = call.params("recurrent_param", "lstm_param")
@@ -217,7 +200,7 @@ def recurrent(call: Call) -> ops.Results:
     return [steps, last, last]
 
 
-@RULES.rule("DenseBlock")
+@rule("DenseBlock")
 def dense_block(call: Call) -> ops.Results:
     """Its convolutions and joins, each with a row of its own."""
     params = call.params("denseblock_param")

@@ -1,24 +1,21 @@
 """The layers that cut, join and rearrange."""
 
-from fractions import Fraction
 from itertools import pairwise
 
 from rfgraph import ops
 from rfgraph.graph.constant import UnavailableError
-from rfgraph.graph.layers import upstream
-from rfgraph.graph.steps import Spreading, Strided
 from rfgraph.graph.text import dims
-from rfgraph.importers.caffe.rules import RULES, Call
-from rfgraph.ops.resizing import resampled
+from rfgraph.importers.caffe.rules import Call, entry, rule
+from rfgraph.ops.alignment import centring_offsets, is_larger_skip
 
 
-@RULES.rule("Concat", complete=True)
+@rule("Concat", complete=True)
 def concat(call: Call) -> ops.Results:
     """Joins. A larger skip connection is cropped about its centre, as in U-Net's fork."""
     params, first = call.params("concat_param"), call[0]
     axis, pieces = first.dim(params.int("concat_dim", params.int("axis", 1))), []
     for piece in call.bottoms:
-        if axis == 1 and _is_larger_skip(call, piece):
+        if axis == 1 and is_larger_skip(call.builder.layers, piece, first):  # other misfits are errors
             call.warn(
                 f"joins {dims(first.shape)} and {dims(piece.shape)}; "
                 "the larger is taken to be cropped about its centre, as U-Net's fork of Caffe does"
@@ -28,15 +25,7 @@ def concat(call: Call) -> ops.Results:
     return ops.concatenate(pieces, axis)
 
 
-def _is_larger_skip(call: Call, piece: ops.Value) -> bool:
-    """Whether the first bottom was computed from this one. Any other mismatch is an input of the wrong size."""
-    spare = [own - wanted for own, wanted in zip(piece.shape[2:], call[0].shape[2:])]
-    if not any(spare) or any(each < 0 or each % 2 for each in spare):
-        return False
-    return piece.key in upstream(call.builder.layers, [call[0].key or ""])
-
-
-@RULES.rule("Slice")
+@rule("Slice")
 def slice_(call: Call) -> ops.Results:
     """Cuts."""
     params, x, count = call.params("slice_param"), call[0], len(call.layer.tops)
@@ -46,7 +35,7 @@ def slice_(call: Call) -> ops.Results:
     return x.pieces(axis, sizes)
 
 
-@RULES.rule("Crop", complete=True)
+@rule("Crop", complete=True)
 def crop(call: Call) -> ops.Results:
     """Cuts to the second bottom's size. Old FCN's CROP lines the two up by their centres."""
     params, x, like = call.params("crop_param"), call[0], call[1]
@@ -60,15 +49,16 @@ def crop(call: Call) -> ops.Results:
     return ops.crop(x, axes, offsets * len(axes) if len(offsets) == 1 else offsets, like.shape[axes.start :])
 
 
-@RULES.rule("AutoCrop", complete=True)
+@rule("AutoCrop", complete=True)
 def centring_crop(call: Call) -> ops.Results:
     """Cuts to the second bottom's size, and lines the two up by their centres."""
-    ops.require_rank(call[1], call[0].rank)
-    return ops.crop(call[0], range(2, call[0].rank), _centring_offsets(call), call[1].shape[2:])
+    x, like = call[0], call[1]
+    ops.require_rank(like, x.rank)
+    return ops.crop(x, range(2, x.rank), centring_offsets(call.builder.layers, x, like), like.shape[2:])
 
 
 def _warn_if_centring_differs(call: Call) -> None:
-    offsets = _centring_offsets(call)
+    offsets = centring_offsets(call.builder.layers, call[0], call[1])
     room = [own - wanted for own, wanted in zip(call[0].shape[2:], call[1].shape[2:])]
     if any(offsets) and all(0 <= offset <= most for offset, most in zip(offsets, room)):
         call.warn(
@@ -77,32 +67,7 @@ def _warn_if_centring_differs(call: Call) -> None:
         )
 
 
-def _centring_offsets(call: Call) -> list[int]:
-    offsets = []
-    for axis in range(2, call[0].rank):
-        spacing, centre = _coordinates(call, call[0], axis)
-        _, wanted = _coordinates(call, call[1], axis)
-        offsets.append(round((wanted - centre) / spacing))
-    return offsets
-
-
-def _coordinates(call: Call, value: ops.Value, axis: int) -> tuple[Fraction, Fraction]:
-    """The spacing of the units, and the centre of the first, on the input: by way of each layer's first bottom."""
-    spacing, centre, key = Fraction(1), Fraction(0), value.key
-    while key is not None and call.builder.layers[key].links:
-        link = call.builder.layers[key].links[0]
-        key = link.source
-        for step in reversed(link.steps):
-            if isinstance(step, Strided) and step.axis == axis:
-                middle = Fraction(step.extent - 1, 2) - step.before
-                if isinstance(step, Spreading):
-                    spacing, centre = spacing / step.stride, (centre - middle) / step.stride
-                else:
-                    spacing, centre = spacing * step.stride, centre * step.stride + middle
-    return spacing, centre
-
-
-@RULES.rule("CropCenter")
+@rule("CropCenter")
 def crop_borders(call: Call) -> ops.Results:
     """Cuts `crop_size` cells from both ends of each axis."""
     borders = call.params("crop_center_param").needed_ints("crop_size")
@@ -110,7 +75,7 @@ def crop_borders(call: Call) -> ops.Results:
     return ops.pad(call[0], range(len(borders)), [(-border, -border) for border in borders])
 
 
-@RULES.rule("Padding")
+@rule("Padding")
 def padding(call: Call) -> ops.Results:
     """Pads by `pad_beg` and `pad_end`, or crops where they are negative."""
     params = call.params("padding_param")
@@ -119,42 +84,41 @@ def padding(call: Call) -> ops.Results:
     return ops.pad(call.image(), (2, 3), [(params.int("pad_beg", 0), params.int("pad_end", 0))] * 2)
 
 
-@RULES.rule("Reshape")
+@rule("Reshape")
 def reshape(call: Call) -> ops.Results:
     """Rearranges."""
     params, x = call.params("reshape_param"), call[0]
     if params.fields and "shape" not in params:
         raise UnavailableError("the field 'shape'")
     start, count = x.dim(params.int("axis", 0), 1), params.int("num_axes", -1)
-    lengths = [size or x.shape[x.dim(dim)] for dim, size in enumerate(params.shape("shape"), start)]
-    return x.reshape([*x.shape[:start], *lengths, *(x.shape[start + count :] if count >= 0 else ())])
+    return ops.reshape(x, params.shape("shape"), start, start + count if count >= 0 else None)
 
 
-@RULES.rule("Flatten")
+@rule("Flatten")
 def flatten(call: Call) -> ops.Results:
     """Rearranges."""
     params, x = call.params("flatten_param"), call[0]
     return ops.flatten(x, x.dim(params.int("axis", 1)), x.dim(params.int("end_axis", -1)) + 1)
 
 
-@RULES.rule("Permute")
+@rule("Permute")
 def permute(call: Call) -> ops.Results:
     """Rearranges."""
     order = call.params("permute_param").ints("order")
     return call[0].transpose([*order, *(dim for dim in range(call[0].rank) if dim not in order)])
 
 
-RULES.add(
+entry(
     "Transpose", "Rearranges.", lambda call: ops.transpose(call[0], call.params("transpose_param").needed_ints("dim"))
 )
-RULES.add(
+entry(
     "ShuffleChannel",
     "Rearranges channels.",
     lambda call: ops.shuffle_channels(call[0], call.params("shuffle_channel_param").int("group", 1)),
 )
 
 
-@RULES.rule("Reverse")
+@rule("Reverse")
 def reverse(call: Call) -> ops.Results:
     """Mirrors; dynamic if a second bottom marks where sequences start."""
     if len(call.bottoms) > 1:
@@ -162,7 +126,7 @@ def reverse(call: Call) -> ops.Results:
     return ops.flip(call[0], [call.params("reverse_param").int("axis", 0)])
 
 
-@RULES.rule("Flip")
+@rule("Flip")
 def flip(call: Call) -> ops.Results:
     """Mirrors."""
     params = call.params("flip_param")
@@ -170,33 +134,30 @@ def flip(call: Call) -> ops.Results:
     return ops.flip(call.image(), [axis for axis in is_flipped if is_flipped[axis]])
 
 
-@RULES.rule("Tile")
+@rule("Tile")
 def tile(call: Call) -> ops.Results:
     """Repeats."""
     params = call.params("tile_param")
     return call[0].tile(call[0].dim(params.int("axis", 1)), params.int("tiles"))
 
 
-@RULES.rule("Tiling PixelShuffle")
+@rule("Tiling PixelShuffle")
 def pixel_shuffle(call: Call) -> ops.Results:
     """Depth to space."""
     params = call.params("tiling_param", "pixel_shuffle_param", "pixelshuffle_param")
     return ops.depth_to_space(call.image(), [params.int("tile_dim", 0) or params.int("upscale_factor")] * 2)
 
 
-@RULES.rule("Reorg")
+@rule("Reorg")
 def reorganise(call: Call) -> ops.Results:
     """Rearranges with Darknet's indexing, which is not space-to-depth."""
     params, x = call.params("reorg_param"), call.image()
-    stride, (batch, channels, height, width) = params.int("stride"), x.shape
     if params.flag("reverse", False):
-        return ops.depth_to_space(x, (stride, stride), blocks_first=True)
-    # Darknet reads the buffer as a map `stride` times larger, and then relabels the result's shape.
-    blocks = x.reshape((batch, -1, height, stride, width, stride)).transpose((0, 3, 5, 1, 2, 4))
-    return resampled(blocks.reshape((batch, channels * stride**2, height // stride, width // stride)))
+        return ops.depth_to_space(x, [params.int("stride")] * 2, blocks_first=True)
+    return ops.darknet_reorg(x, params.int("stride"))
 
 
-@RULES.rule("Gather Scatter", tolerant=True, complete=True)
+@rule("Gather Scatter", tolerant=True, complete=True)
 def share_between_processes(call: Call) -> ops.Results:
     """Pointwise: it moves the batch between processes, and is shown as in one."""
     if any(field.endswith("_param") for field in call.layer.block.fields):
@@ -204,10 +165,10 @@ def share_between_processes(call: Call) -> ops.Results:
     return call.bottoms
 
 
-RULES.add("BatchReindex", "Pointwise: it selects along the batch only.", lambda call: call[0].mix(0, call[1].size))
+entry("BatchReindex", "Pointwise: it selects along the batch only.", lambda call: call[0].mix(0, call[1].size))
 
 
-@RULES.rule("Filter", complete=True)
+@rule("Filter", complete=True)
 def batch_filter(call: Call) -> ops.Results:
     """Pointwise: it selects along the batch only, whose length is shown as before."""
     return [ops.Output(x.shape, [x.spread([0]), call.bottoms[-1].everywhere(x.shape)]) for x in call.bottoms[:-1]]

@@ -49,9 +49,6 @@ class Call(ops.Call):
     def params(self, *names: str) -> Block:
         return self.layer.params(*names)
 
-    def for_each_top(self, result: ops.Value | ops.Output) -> ops.Results:
-        return [result] * len(self.site.tensors)
-
     def stated(self, name: str) -> Any:
         block = self.layer.block
         holders = [inner for field, inner in block.order if field.endswith("_param")]
@@ -65,8 +62,6 @@ class Call(ops.Call):
             known.append(ops.Output(None, self.bottoms, status=ops.Status.UNKNOWN))
         return known
 
-    def warn(self, remark: str) -> None:
-        self.builder.warnings.append(f"layer '{self.layer.name}' {remark}")
-
 
 RULES = Registry[Call](spelling=kind_of)
+rule, entry = RULES.rule, RULES.add

@@ -8,7 +8,7 @@ from rfgraph import ops
 from rfgraph.errors import RFGraphError
 from rfgraph.graph.constant import UnavailableError
 from rfgraph.importers.caffe.prototxt import Block
-from rfgraph.importers.caffe.rules import RULES, Call
+from rfgraph.importers.caffe.rules import Call, entry, rule
 from rfgraph.ops.resizing import Grid, corner_grid, resample, resampled
 from rfgraph.ops.windows import Rounding, mix_channels
 
@@ -59,7 +59,7 @@ def _convolve(call: Call, x: ops.Value, outputs: int = 0, groups: int = 0, trans
     return (ops.convolve_transposed if transposed else ops.convolve)(x, kernel, outputs, groups, axis)
 
 
-@RULES.rule("Convolution NdConvolution DepthwiseConvolution", complete=True)
+@rule("Convolution NdConvolution DepthwiseConvolution", complete=True)
 def convolution(call: Call) -> ops.Results:
     """Window; `hole` and `filter_stride` are dilations. A bottom with no top of its own is a fused sum."""
     if "pooling_param" in call.layer.block:
@@ -69,20 +69,23 @@ def convolution(call: Call) -> ops.Results:
     return ops.combine([call.step(_convolve(call, call[0])), *call.bottoms[1:]])
 
 
-RULES.add(
+entry(
     "Deconvolution",
     "Transposed window.",
     lambda call: [_convolve(call, x, transposed=True) for x in call.bottoms],
     complete=True,
 )
-RULES.add(
+entry(
     "ConvolutionDepthwise",
     "Window over each channel alone.",
     lambda call: _convolve(call, call[0], call[0].shape[1], call[0].shape[1]),
 )
 
 
-@RULES.rule("Im2col")
+entry("DeformableConvolution", "Dynamic.", lambda call: ops.deformed(call.bottoms, _convolve(call, call[0]).shape))
+
+
+@rule("Im2col")
 def image_to_columns(call: Call) -> ops.Results:
     """Window over each channel alone."""
     params, x = call.params("convolution_param"), call[0]
@@ -91,19 +94,11 @@ def image_to_columns(call: Call) -> ops.Results:
     return _convolve(call, x, x.shape[axis] * taps, x.shape[axis])
 
 
-@RULES.rule("Local")
+@rule("Local")
 def locally_connected(call: Call) -> ops.Results:
     """Window with other weights at each position."""
     output = _convolve(call, call.image())
     output.constants = [ops.Value(output.shape or ())]
-    return output
-
-
-@RULES.rule("DeformableConvolution")
-def deformable_convolution(call: Call) -> ops.Results:
-    """Dynamic."""
-    output = ops.data_driven(call.bottoms, _convolve(call, call[0]).shape)
-    output.kind = "Conv"
     return output
 
 
@@ -127,12 +122,12 @@ def _rounding(params: Block, kernel: ops.Kernel) -> Rounding:
     return ops.round_up_within if is_padded else ops.round_up
 
 
-RULES.add(
+entry(
     "Pooling",
     "Window that rounds up, unless `round_mode`, `ceil_mode` or `torch_pooling` says not to; or global.",
     lambda call: _pool(call, call[0]),
 )
-RULES.add("NdPooling", "Window that rounds down.", lambda call: _pool(call, call[0], ops.round_toward_zero))
+entry("NdPooling", "Window that rounds down.", lambda call: _pool(call, call[0], ops.round_toward_zero))
 
 
 def _clip(call: Call) -> ops.Value:
@@ -142,12 +137,12 @@ def _clip(call: Call) -> ops.Value:
     return call[0]
 
 
-RULES.add("Convolution3D", "Window.", lambda call: _convolve(call, _clip(call)))
-RULES.add("Deconvolution3D", "Transposed window.", lambda call: _convolve(call, _clip(call), transposed=True))
-RULES.add("Pooling3D", "Window that always rounds up.", lambda call: _pool(call, _clip(call), ops.round_up))
+entry("Convolution3D", "Window.", lambda call: _convolve(call, _clip(call)))
+entry("Deconvolution3D", "Transposed window.", lambda call: _convolve(call, _clip(call), transposed=True))
+entry("Pooling3D", "Window that always rounds up.", lambda call: _pool(call, _clip(call), ops.round_up))
 
 
-@RULES.rule("LRN")
+@rule("LRN")
 def local_response_norm(call: Call) -> ops.Results:
     """Mixes neighbouring channels; a window with `WITHIN_CHANNEL`."""
     params = call.params("lrn_param")
@@ -157,16 +152,10 @@ def local_response_norm(call: Call) -> ops.Results:
     return ops.across_channels(call[0], size)
 
 
-@RULES.rule("SPP")
+@rule("SPP")
 def spatial_pyramid(call: Call) -> ops.Results:
     """Global: its bins grow with the map."""
-    x, height = call.image(), call.params("spp_param").int("pyramid_height")
-    if not 0 < height <= 16:
-        raise RFGraphError(f"its pyramid_height is {height}, but should be from 1 to 16")
-    if height == 1:
-        return ops.global_pool(x)
-    bins = (4**height - 1) // 3
-    return ops.rearranged(ops.global_pool(x), lambda pooled: ops.dense(pooled, x.shape[1] * bins, 1))
+    return ops.pyramid_pool(call.image(), call.params("spp_param").int("pyramid_height"))
 
 
 def _correlation(call: Call, is_along_rows: bool) -> ops.Results:
@@ -187,8 +176,8 @@ def _correlation(call: Call, is_along_rows: bool) -> ops.Results:
     return ops.correlate(call.image(0), call.image(1), patch, shifts_by_axis)
 
 
-RULES.add("Correlation", "Compares patches at every shift.", partial(_correlation, is_along_rows=False))
-RULES.add("Correlation1D", "Compares patches at every shift.", partial(_correlation, is_along_rows=True))
+entry("Correlation", "Compares patches at every shift.", partial(_correlation, is_along_rows=False))
+entry("Correlation1D", "Compares patches at every shift.", partial(_correlation, is_along_rows=True))
 
 
 def _window_behind(call: Call) -> ops.Kernel | None:
@@ -197,7 +186,7 @@ def _window_behind(call: Call) -> ops.Kernel | None:
     return ops.Kernel(*pool.geometry) if pool and pool.geometry else None
 
 
-@RULES.rule("Unpooling")
+@rule("Unpooling")
 def unpooling(call: Call) -> ops.Results:
     """Puts each cell where the mask says; without one, at the start of its window or, unless MAX, all over it."""
     params, x = call.params("unpooling_param"), call.image()
@@ -210,7 +199,7 @@ def unpooling(call: Call) -> ops.Results:
     return ops.unpool(x, mask, kernel._replace(size=1) if is_max and mask is None else kernel, sizes)
 
 
-@RULES.rule("Upsample")
+@rule("Upsample")
 def upsample(call: Call) -> ops.Results:
     """Nearest resampling; with a second bottom, SegNet's unpooling."""
     params, x = call.params("upsample_param"), call.image()
@@ -230,7 +219,7 @@ def _for_each_side(params: Block, name: str, default: int) -> list[int]:
     return [params.int(f"{name}_{side}", params.int(name, default)) for side in "hw"]
 
 
-@RULES.rule("Interp", complete=True)
+@rule("Interp", complete=True)
 def interpolation(call: Call) -> ops.Results:
     """Bilinear resampling with aligned corners."""
     params = call.params("interp_param")
@@ -259,14 +248,14 @@ def _wanted_size(call: Call, params: Block, prefix: str = "") -> list[int]:
     return [params.int(prefix + side) for side in ("height", "width")]
 
 
-@RULES.rule("MaskResize")
+@rule("MaskResize")
 def mask_resize(call: Call) -> ops.Results:
     """Bilinear resampling from the first cell on."""
     x, sizes = call.image(), _wanted_size(call, call.params("mask_resize_param"), "output_")
     return ops.resize(x, ops.to_sizes(x, (2, 3), sizes), ops.Sampling(ops.Filter.LINEAR))
 
 
-@RULES.rule("Resample", complete=True)
+@rule("Resample", complete=True)
 def flownet_resample(call: Call) -> ops.Results:
     """Nearest, bilinear or cubic resampling, antialiased by default."""
     params, x = call.params("resample_param"), call.image()
@@ -282,7 +271,7 @@ def flownet_resample(call: Call) -> ops.Results:
     return resampled(x)
 
 
-@RULES.rule("Downsample", complete=True)
+@rule("Downsample", complete=True)
 def flownet_downsample(call: Call) -> ops.Results:
     """Antialiased bilinear resampling with aligned corners."""
     x = call.image()

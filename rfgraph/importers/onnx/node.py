@@ -64,6 +64,17 @@ class Node(Call):
         attribute = self.attributes.get(name)
         return None if attribute is None else _READERS[attribute.type](attribute)
 
+    def channel_axis(self, last: bool = False) -> int:
+        """For ONNX Runtime's operators that take either layout."""
+        return -1 if self.flag("channels_last", last) else 1
+
+    def stored(self, tensor: Proto) -> Value:
+        return self.scope.store.value(tensor, self.builder.budget)
+
+    def run_body(self, number: int, arguments: Sequence[Value]) -> list[Value]:
+        """One pass of a loop."""
+        return self.scope.subgraph(self.attr("body"), arguments, f"{self.site.name}/{number}/")
+
     def choice(self, name: str, meanings: Mapping[str, Choice], default: str) -> Choice:
         """What an attribute means, which is one of a few words."""
         word = self.stated(name) or default
@@ -97,3 +108,4 @@ RULES = Registry[Node](domains={"ms": MICROSOFT, "nchwc": "com.microsoft.nchwc",
 rule, entry = RULES.rule, RULES.add
 # For operators whose work is bounded by their size, so that `evaluate` may run them on constants.
 foldable_rule, foldable_entry = partial(rule, foldable=True), partial(entry, foldable=True)
+complete_entry = partial(entry, complete=True)

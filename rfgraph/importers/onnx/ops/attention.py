@@ -1,11 +1,21 @@
 """Attention as one operator."""
 
-from rfgraph.graph.outputs import Output, concatenate
+from rfgraph.graph.outputs import concatenate, data_driven
 from rfgraph.graph.steps import Status
 from rfgraph.graph.value import Value
-from rfgraph.importers.onnx.node import Node, rule
+from rfgraph.importers.onnx.node import Node, entry, rule
 from rfgraph.ops import Results, require_rank
-from rfgraph.ops.attention import ALL, CAUSAL, Band, attend, attention, attention_scores, heads_apart
+from rfgraph.ops.attention import (
+    ALL,
+    CAUSAL,
+    Band,
+    attention,
+    attention_scores,
+    heads_apart,
+    linear_attention,
+    packed_attention,
+)
+from rfgraph.ops.summaries import ATTENDS
 
 
 @rule("Attention", complete=True)
@@ -17,7 +27,8 @@ def standard_attention(node: Node) -> Results:
     offset = 0 if past is None else past.shape[2]
     output = attention(queries, keys, values, node.given(3), band, offset, join_heads=node[0].rank == 3)
     if lengths is not None:
-        output.parts, output.status = [*output.parts, lengths.everywhere(output.parts[0].shape)], Status.BOUND
+        output = output.also_reading([lengths])
+        output.status = Status.BOUND
     return [output, keys, values, attention_scores(queries, keys)]
 
 
@@ -34,33 +45,16 @@ def _band(node: Node) -> Band:
 
 
 @rule("LinearAttention", complete=True)
-def linear_attention(node: Node) -> Results:
+def attention_by_state(node: Node) -> Results:
     """Reads all earlier steps."""
     query, keys, values = node[0], node[1], node[2]
     require_rank(query, 3)
-    state_heads = node.attr("v_num_heads", 0) or node.attr("kv_num_heads")
-    state = (query.shape[0], state_heads, keys.shape[2] // node.attr("kv_num_heads"), values.shape[2] // state_heads)
-    keyed, past = [keys, values, *node.given(4, 5)], node.given(3)
-    parts = attend(query, keyed, CAUSAL, (node.attr("v_num_heads", 0) or node.attr("q_num_heads")) * state[3])
-    trajectory = (state[0], query.shape[1], *state[1:])
-    history = [part.reduce([2]).unsqueeze([3, 4]).broadcast(trajectory) for part in parts[1:]]
-    return [
-        Output(parts[0].shape, parts + [each.everywhere(parts[0].shape) for each in past]),
-        Output(state, [each.everywhere(state) for each in keyed + past]),
-        Output(trajectory, history + [each.everywhere(trajectory) for each in past]),
-    ]
-
-
-@rule("ms/Attention", complete=True)
-def projected_attention(node: Node) -> Results:
-    """Reads the keys that its masks leave open; a bound if a mask is not known."""
-    return _fused(node, [node[0]] * 3, _projected_width(node), node.given(3), node.given(5))
-
-
-@rule("ms/QAttention", complete=True)
-def quantised_attention(node: Node) -> Results:
-    """Reads the keys that its masks leave open; a bound if a mask is not known."""
-    return _fused(node, [node[0]] * 3, _projected_width(node), node.given(5), [])
+    key_heads, value_heads = node.attr("kv_num_heads"), node.attr("v_num_heads", 0)
+    state_heads = value_heads or key_heads
+    state = (query.shape[0], state_heads, keys.shape[2] // key_heads, values.shape[2] // state_heads)
+    return linear_attention(
+        query, node.given(1, 2, 4, 5), node.given(3), state, value_heads or node.attr("q_num_heads")
+    )
 
 
 @rule("ms/MultiHeadAttention", complete=True)
@@ -71,8 +65,13 @@ def multi_head_attention(node: Node) -> Results:
     return _fused(node, steps + steps[-1:] * (packed - 1), steps[-1].shape[2] // packed, node.given(4), node.given(5))
 
 
-def _projected_width(node: Node) -> int:
-    return int(node.attr("qkv_hidden_sizes", [node[1].shape[1] // 3])[-1])
+def _projected(node: Node, allowed: list[Value], biases: list[Value]) -> Results:
+    width = node.attr("qkv_hidden_sizes", [node[1].shape[1] // 3])[-1]
+    return _fused(node, [node[0]] * 3, width, allowed, biases)
+
+
+entry("ms/Attention", ATTENDS, lambda node: _projected(node, node.given(3), node.given(5)), complete=True)
+entry("ms/QAttention", ATTENDS, lambda node: _projected(node, node.given(5), []), complete=True)
 
 
 def _by_step(x: Value) -> Value:
@@ -83,21 +82,9 @@ def _by_step(x: Value) -> Value:
 
 
 def _fused(node: Node, operands: list[Value], width: int, allowed: list[Value], biases: list[Value]) -> Results:
-    queries, keys, values = (heads_apart(each.mix(2, width), node.attr("num_heads", 1)) for each in operands)
-    steps, length = queries.shape[2], keys.shape[2]
-    # A mask with one dimension holds lengths. One with more also covers the past keys, which come first.
-    masks = [_lined_up(mask, steps, length) for mask in allowed if mask.rank > 1] + biases
-    masks = [mask.slice(mask.rank - 1, range(mask.shape[-1])[-length:]) for mask in masks]
-    band = CAUSAL if node.attr("unidirectional", 0) else ALL
-    output = attention(queries, keys, values, masks, band, join_heads=True)
-    used, shape = {part.key for part in output.parts}, output.parts[0].shape
-    others = [each for each in node.site.operands if each.key is not None and each.key not in used]
-    output.parts = [*output.parts, *(each.everywhere(shape) for each in others)]
-    return [output, *(Output(None, node.site.operands, status=Status.DYNAMIC) for _ in node.site.tensors[1:])]
-
-
-def _lined_up(mask: Value, steps: int, length: int) -> Value:
-    """With the scores. One with four dimensions is made for the longest sequence."""
-    if mask.rank == 4:
-        return mask.slice(2, range(min(steps, mask.shape[2]))).slice(3, range(min(length, mask.shape[3])))
-    return mask.unsqueeze([1] if mask.rank == 3 else [1, 2])
+    masks = [mask for mask in allowed if mask.rank > 1]  # one with a single dimension holds lengths
+    band = CAUSAL if node.flag("unidirectional") else ALL
+    output = packed_attention(operands, width, node.attr("num_heads", 1), masks, biases, band)
+    used = {None, *(part.key for part in output.parts)}
+    output = output.also_reading(each for each in node.site.operands if each.key not in used)
+    return [output, *(data_driven(node.inputs) for _ in node.site.tensors[1:])]

@@ -10,14 +10,13 @@ from rfgraph.graph.constant import Constant
 from rfgraph.graph.value import Value
 from rfgraph.importers.onnx.node import Node, entry, foldable_entry, rule
 from rfgraph.ops import Results
-
-CONSTANT, SHAPE_ONLY = "Constant.", "Reads only the shape."
+from rfgraph.ops.summaries import CONSTANT, SHAPE_ONLY
 
 entry("Size", SHAPE_ONLY, lambda node: node.constant(node[0].size), complete=True)
 entry("RandomNormal RandomUniform", "Reads nothing.", lambda node: ops.noise(tuple(node.attr("shape"))))
 entry("RandomNormalLike RandomUniformLike", SHAPE_ONLY, lambda node: ops.noise(node[0].shape), complete=True)
-foldable_entry("BlackmanWindow HammingWindow HannWindow", CONSTANT, lambda node: Value((node.ints(0)[0],)))
-foldable_entry("MelWeightMatrix", CONSTANT, lambda node: Value((node.ints(1)[0] // 2 + 1, node.ints(0)[0])))
+foldable_entry("BlackmanWindow HammingWindow HannWindow", CONSTANT, lambda node: Value((node.integer(0),)))
+foldable_entry("MelWeightMatrix", CONSTANT, lambda node: Value((node.integer(1) // 2 + 1, node.integer(0))))
 foldable_entry(
     "DequantizePacked",
     "Constant; global if its bytes come from the data.",
@@ -32,7 +31,7 @@ def constant(node: Node) -> Results:
         raise RFGraphError("it should have one attribute, its value")
     (name,) = node.attributes
     if name == "value":
-        return node.scope.store.value(node.attr(name), node.builder.budget)
+        return node.stored(node.attr(name))
     if name == "sparse_value":
         return node.scope.store.sparse_value(node.attr(name), node.builder.budget)
     dtype = np.float32 if "float" in name else np.int64 if "int" in name else object
@@ -49,9 +48,7 @@ def shape(node: Node) -> Results:
 def constant_of_shape(node: Node) -> Results:
     """Constant."""
     fill = node.attr("value", None)
-    cell = (
-        node.constant(np.zeros((), np.float32)) if fill is None else node.scope.store.value(fill, node.builder.budget)
-    )
+    cell = node.constant(np.zeros((), np.float32)) if fill is None else node.stored(fill)
     return cell.reshape(()).broadcast(tuple(node.ints(0)))
 
 
@@ -73,5 +70,4 @@ def identity_matrix(node: Node) -> Results:
 def affine_grid(node: Node) -> Results:
     """Every cell reads the whole matrix."""
     batch, _, *lengths = node.ints(1)
-    positions = Value((batch, *lengths, len(lengths)))
-    return ops.combine([node[0].mix(2, 1).reshape([batch, *[1] * len(lengths), -1]), positions])
+    return ops.affine_grid(node[0], batch, lengths)

@@ -4,115 +4,55 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rfgraph.graph.constant import UnavailableError
-from rfgraph.graph.outputs import Result, concatenate, data_driven
-from rfgraph.graph.value import MISSING, Value
+from rfgraph.graph.outputs import Result
 from rfgraph.importers.onnx.node import Node, rule
-from rfgraph.ops import Results, control
-
-
-def _truth(condition: Value | None) -> bool | None:
-    known = np.array(True) if condition is None else condition.known()
-    return None if known is None else bool(known.item())
+from rfgraph.ops import Results, Value, control, flip, loops
 
 
 @rule("If", complete=True, tolerant=True)
 def branch(node: Node) -> Results:
     """The branch that a known condition chooses, else the union of both."""
-    condition, builder = node[0], node.builder
-    truth = _truth(condition)
+    truth, misfits = control.truth(node[0]), len(node.builder.misfits)
     if truth is not None:
         return node.scope.subgraph(node.attr("then_branch" if truth else "else_branch"), [])
-    misfits = len(builder.misfits)
     branches = [node.scope.subgraph(node.attr(name), []) for name in ("then_branch", "else_branch")]
-    return control.either(builder, condition, branches, misfits)
-
-
-def _stacked(items: Sequence[Value], axis: int = 0) -> Result:
-    if any(item.doubt for item in items):
-        return MISSING if MISSING in items else data_driven(items)
-    return concatenate([item.unsqueeze([axis]) for item in items], axis) if items else Value((0,))
+    return control.either(node.builder, node[0], branches, misfits)
 
 
 @rule("Loop", complete=True)
 def loop(node: Node) -> Results:
     """Its body, pass by pass, or a recurrent layer if it steps along a sequence; dynamic if the data ends it."""
-    body, limit, condition = node.attr("body"), node.ints(0), node.optional(1)
-    carried = [node[position] for position in range(2, len(node.inputs))]
-    count, started = len(carried), node.builder.count
-    passes: list[list[Value]] = []
-    first, picks = len(node.builder.layers), []
-    while not limit or len(passes) < limit[0]:
-        truth = _truth(condition)
-        if truth is None or node.builder.count - started + len(passes) > control.UNROLLED_NODES:
-            raise UnavailableError
-        if not truth:
-            break
-        arguments = [node.constant(len(passes)), node.constant(np.array(True)), *carried]
-        goes_on, *outputs = node.scope.subgraph(body, arguments, f"{node.site.name}/{len(passes)}/")
-        condition = None if node.optional(1) is None else goes_on
-        carried = outputs[:count]
-        passes.append(outputs[count:])
-        if len(passes) <= 2 and limit:
-            outer = node.scope.captured(node.proto)
-            found = control.picked(node.builder, first, outer, len(passes) - 1)
-            picks.append({pick for pick in found if pick.length == limit[0]})
-            if len(picks) == 2 and picks[0] and picks[0] == picks[1] and not control.slides(node.builder, first):
-                # A recurrent layer, as tf2onnx writes one: pass i reads step i of a sequence.
-                sequences = [each.moved(pick.axis, 0) for each in outer for pick in picks[0] if pick.key == each.key]
-                states = [node[at + 2] for at in range(count)]
-                finals, scanned = control.as_recurrent(node.builder, first, states, sequences, outer, outputs)
-                return [*finals, *scanned]
-    return [*carried, *(_stacked([each[at] for each in passes]) for at in range(len(node.site.tensors) - count))]
+
+    def one_pass(number: int, states: Sequence[Value]) -> list[Value]:
+        return node.run_body(number, [node.constant(number), node.constant(np.array(True)), *states])
+
+    body, limit = loops.Body(one_pass, node.scope.captured(node.proto)), next(iter(node.ints(0)), None)
+    return loops.loop(node, body, [node[at] for at in range(2, len(node.inputs))], limit, node.optional(1))
 
 
 @rule("Scan", complete=True)
 def scan(node: Node) -> Results:
     """Its body at each step, and through its state all earlier steps."""
-    batched = node.opset < 9
-    inputs = [node[position] for position in range(int(batched), len(node.inputs))]
+    if node.opset >= 9:
+        return _scan(node, [node[at] for at in range(len(node.inputs))], "scan_input_directions")
+    # The early form has a batch. Every entry of it is treated alike, so the first stands for all.
+    inputs = [node[at].reduce([0], keep=False) for at in range(1, len(node.inputs))]
+    results = map(node.step, _scan(node, inputs, "directions"))
+    return [each if each.doubt else each.unsqueeze([0]).mix(0, node[1].shape[0]) for each in results]
+
+
+def _scan(node: Node, inputs: list[Value], directions: str) -> list[Result]:
+    def listed(name: str, tensors: Sequence[object]) -> list[int]:
+        return list(node.stated(name) or [0] * len(tensors))
+
     count = len(inputs) - node.attr("num_scan_inputs")
-    extra = len(node.site.tensors) - count
-
-    def listed(name: str, length: int) -> list[int]:
-        return list(node.attr(name, None) or [0] * length)
-
-    if batched:  # every entry of the batch is treated alike, so the first stands for all
-        batch = inputs[0].shape[0]
-        inputs = [each.reduce([0], keep=False) for each in inputs]
-    sequences = [
-        each.moved(axis, 0)
-        for each, axis in zip(inputs[count:], listed("scan_input_axes", len(inputs) - count), strict=True)
-    ]
-    backwards = listed("directions" if batched else "scan_input_directions", len(sequences))
-    sequences = [
-        each.slice(0, range(each.shape[0])[::-1]) if back else each for each, back in zip(sequences, backwards)
-    ]
-    finals, scanned = _scan(node, inputs[:count], sequences)
+    states, sequences = inputs[:count], inputs[count:]
+    sequences = [x.moved(axis, 0) for x, axis in zip(sequences, listed("scan_input_axes", sequences), strict=True)]
+    sequences = [flip(x, [0]) if back else x for x, back in zip(sequences, listed(directions, sequences))]
+    finals, stacks = loops.scan(node, loops.Body(node.run_body, node.scope.captured(node.proto)), states, sequences)
     results = [*finals]
-    for output, axis, back in zip(scanned, listed("scan_output_axes", extra), listed("scan_output_directions", extra)):
+    for output, axis, back in zip(stacks, listed("scan_output_axes", stacks), listed("scan_output_directions", stacks)):
         if (axis or back) and not (stack := node.step(output)).doubt:
-            output = (stack.slice(0, range(stack.shape[0])[::-1]) if back else stack).moved(0, axis)
+            output = (flip(stack, [0]) if back else stack).moved(0, axis)
         results.append(output)
-    if batched:
-        return [each if each.doubt else each.unsqueeze([0]).mix(0, batch) for each in map(node.step, results)]
     return results
-
-
-def _scan(node: Node, states: list[Value], sequences: list[Value]) -> tuple[Sequence[Result], Sequence[Result]]:
-    """The final states, and the outputs stacked along their first axis."""
-    body, builder, length, count = node.attr("body"), node.builder, sequences[0].shape[0], len(states)
-
-    def one_pass(step: int, carried: list[Value]) -> list[Value]:
-        slices = [node.step(each.slice(0, range(step, step + 1)).squeeze([0])) for each in sequences]
-        return node.scope.subgraph(body, [*map(node.step, carried), *slices], f"{node.site.name}/{step}/")
-
-    first = len(builder.layers)
-    outputs = one_pass(0, states)
-    if control.slides(node.builder, first) and length * (len(builder.layers) - first) <= control.UNROLLED_NODES:
-        passes = [outputs]
-        for step in range(1, length):
-            passes.append(one_pass(step, passes[-1][:count]))
-        stacks = [_stacked([each[at] for each in passes]) for at in range(count, len(outputs))]
-        return passes[-1][:count], stacks
-    return control.as_recurrent(builder, first, states, sequences, node.scope.captured(node.proto), outputs)

@@ -1,7 +1,7 @@
 """Operators in which each output cell reads the same cell of its inputs."""
 
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,26 +9,24 @@ import numpy as np
 from rfgraph import ops
 from rfgraph.graph.constant import Array
 from rfgraph.graph.outputs import Role
-from rfgraph.importers.onnx.node import Node, entry, foldable_entry, foldable_rule, rule
+from rfgraph.importers.onnx.node import Node, complete_entry, entry, foldable_entry, foldable_rule, rule
 from rfgraph.importers.onnx.tensors import DTYPES
 from rfgraph.ops import Results, Status, Value
-from rfgraph.ops.cellwise import divide
-
-POINTWISE, BROADCASTING = "Pointwise.", "Pointwise, with broadcasting."
-Fold = Callable[..., Any]
+from rfgraph.ops.cellwise import Fold, divide, greatest, least, total
+from rfgraph.ops.summaries import BROADCASTING, CHOOSES, POINTWISE
 
 
 def _unary(fold: Fold | None, node: Node) -> Results:
     return ops.pointwise(node[0], fold)
 
 
-def _merge(fold: Fold | None, role: Role, node: Node) -> Results:
+def _merge(fold: Fold | None, node: Node) -> Results:
     operands = list(node.site.operands)
     if any(operand.doubt for operand in operands):
         return node.merge_unsized()
     if node.opset < 7 and node.attr("broadcast", 0) and "axis" in node.attributes:
         operands[1] = ops.lined_up(operands[1], operands[0], node.attr("axis"))
-    return ops.combine(operands, fold, role)
+    return ops.arithmetic(operands, fold)
 
 
 # Those that shape arithmetic and masks commonly use have a fold. Any other is computed by onnx, which is slow to load.
@@ -43,21 +41,16 @@ _UNARY: dict[str, Fold | None] = {
     """: None,
 }  # fmt: skip
 _MERGES: dict[str, Fold | None] = {
-    "Add ms/BiasAdd Sum": lambda *arrays: reduce(np.add, arrays), "Sub": np.subtract, "Mul": np.multiply,
+    "Add ms/BiasAdd Sum": total, "Sub": np.subtract, "Mul": np.multiply,
     "Div": divide, "And": np.logical_and, "Or": np.logical_or, "Xor": np.logical_xor, "Equal": np.equal,
     "Greater": np.greater, "GreaterOrEqual": np.greater_equal, "Less": np.less, "LessOrEqual": np.less_equal,
-    "Max": lambda *arrays: reduce(np.maximum, arrays), "Min": lambda *arrays: reduce(np.minimum, arrays),
-    "Pow": lambda a, b: np.power(a.astype(float), b).astype(a.dtype),
+    "Max": greatest, "Min": least, "Pow": lambda a, b: np.power(a.astype(float), b).astype(a.dtype),
     "BitShift BitwiseAnd BitwiseOr BitwiseXor GeGLU Mean StringConcat SwiGLU ms/BiasGelu ms/FastGelu": None,
-}  # fmt: skip
-_ROLES = {
-    "Add ms/BiasAdd Sum": Role.ADD, "Sub": Role.SUBTRACT, "Mul": Role.MULTIPLY, "Div": Role.DIVIDE,
-    "And": Role.AND, "Or": Role.OR, "Min": Role.MINIMUM,
 }  # fmt: skip
 for names, fold in _UNARY.items():
     foldable_entry(names, POINTWISE, partial(_unary, fold))
 for names, fold in _MERGES.items():
-    foldable_entry(names, BROADCASTING, partial(_merge, fold, _ROLES.get(names, Role.CELLWISE)), tolerant=True)
+    foldable_entry(names, BROADCASTING, partial(_merge, fold), tolerant=True)
 
 entry("Identity", POINTWISE, lambda node: node[0], tolerant=True, complete=True)
 entry("Bernoulli", POINTWISE, lambda node: ops.noisy(node[0]))
@@ -65,12 +58,9 @@ entry("Cast", POINTWISE, lambda node: ops.cast(node[0], DTYPES.get(node.attr("to
 entry("ms/QLinearAdd ms/QLinearMul", BROADCASTING, lambda node: ops.combine([node[0], node[3]]))
 entry("ms/QLinearWhere", BROADCASTING, lambda node: ops.combine([node[0], node[1], node[4]]))
 entry("ms/BiasSplitGelu", "Mixes the last axis.", lambda node: node[0].mix(-1, node[0].shape[-1] // 2))
-entry(
-    "Where",
-    "Pointwise; a bound if a fixed condition chooses differently from place to place.",
-    lambda node: ops.choose(node[0], node[1], node[2]),
-    complete=True,
-)
+complete_entry("Where", CHOOSES, lambda node: ops.choose(node[0], node[1], node[2]))
+foldable_entry("OneHot", POINTWISE, lambda node: ops.one_hot(node[0], node.attr("axis", -1), node.integer(1)))
+entry("Mod", BROADCASTING, lambda node: _merge(np.fmod if node.flag("fmod") else np.mod, node), tolerant=True)
 
 
 @rule("CastLike", complete=True)
@@ -79,12 +69,6 @@ def cast_like(node: Node) -> Results:
     x, like = node[0], node[1]
     node.site.operands = [x]  # of the other not even the shape is read
     return ops.combine([x], lambda array: array.astype(like.array().dtype) if like.constant else array, Role.COPY)
-
-
-@rule("Mod", tolerant=True)
-def modulo(node: Node) -> Results:
-    """Pointwise, with broadcasting."""
-    return _merge(np.fmod if node.attr("fmod", 0) else np.mod, Role.CELLWISE, node)
 
 
 @rule("Dropout")
@@ -124,7 +108,7 @@ def clip(node: Node) -> Results:
 def triangle(node: Node) -> Results:
     """Pointwise; a bound along the last two axes."""
     x, diagonal = node[0], node.optional(1) or node.constant(0)
-    return ops.triangle(x, diagonal, bool(node.attr("upper", 1)), node.constant(np.array(False)))
+    return ops.triangle(x, diagonal, node.flag("upper", True), node.constant(np.array(False)))
 
 
 @foldable_rule("QuantizeLinear DequantizeLinear ms/QuantizeLinear ms/DequantizeLinear")
@@ -139,12 +123,6 @@ def quantise_dynamically(node: Node) -> Results:
     return [ops.normalise(node[0], range(node[0].rank)), node[0].everywhere(()), node[0].everywhere(())]
 
 
-@foldable_rule("OneHot")
-def one_hot(node: Node) -> Results:
-    """Pointwise."""
-    return node[0].unsqueeze([node.attr("axis", -1)]).mix(node.attr("axis", -1), node.ints(1)[0])
-
-
 @foldable_rule("RotaryEmbedding")
 def rotary_embedding(node: Node) -> Results:
     """Mixes the last axis."""
@@ -156,7 +134,7 @@ def rotary_embedding(node: Node) -> Results:
 def unpack(node: Node) -> Results:
     """Mixes its axis; a bound if that is spatial."""
     axis = node.attr("axis", -1)
-    return node[0].doubted([axis], Status.BOUND).mix(axis, node.ints(1)[0])
+    return node[0].doubted([axis], Status.BOUND).mix(axis, node.integer(1))
 
 
 @foldable_rule("Pack")

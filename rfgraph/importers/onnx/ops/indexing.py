@@ -5,11 +5,8 @@ import numpy as np
 from rfgraph import ops
 from rfgraph.importers.onnx.node import Node, entry, foldable_entry, foldable_rule, rule
 from rfgraph.importers.onnx.ops.windows import FILTERS
-from rfgraph.ops import Results, Status
-
-PICKS = "Picks fixed positions; dynamic if the data chooses along a spatial axis."
-WRITES = "Writes at fixed positions; dynamic if the data chooses along a spatial axis."
-DYNAMIC = "Dynamic."
+from rfgraph.ops import Results
+from rfgraph.ops.summaries import DYNAMIC, DYNAMIC_SIZE, PICKS, WRITES
 
 
 def _replaces(node: Node) -> bool:
@@ -39,8 +36,8 @@ entry("TensorScatter", DYNAMIC, lambda node: ops.data_driven(node.inputs, node[0
 entry("Multinomial", "Mixes its last axis.", lambda node: ops.noisy(node[0].mix(1, node.attr("sample_size", 1))))
 entry(
     "NonMaxSuppression ImageDecoder StringNormalizer StringSplit TfIdfVectorizer Unique ms/Unique",
-    "Dynamic, and so is its size.",
-    lambda node: [ops.data_driven(node.inputs) for _ in node.site.tensors],
+    DYNAMIC_SIZE,
+    lambda node: node.for_each_output(ops.data_driven(node.inputs)),
 )
 
 
@@ -61,8 +58,7 @@ def compress(node: Node) -> Results:
 @foldable_rule("TopK")
 def top_k(node: Node) -> Results:
     """Mixes its axis; dynamic if that is spatial."""
-    axis = node.attr("axis", -1)
-    return [node[0].doubted([axis], Status.DYNAMIC).mix(axis, node.ints(1, "k")[0]) for _ in range(2)]
+    return [ops.top_k(node[0], node.attr("axis", -1), node.integer(1, "k")) for _ in range(2)]
 
 
 @foldable_rule("ReverseSequence", complete=True)
@@ -74,5 +70,5 @@ def reverse_sequence(node: Node) -> Results:
 @foldable_rule("GridSample ms/GridSample")
 def grid_sample(node: Node) -> Results:
     """Resamples on a fixed grid; dynamic if the grid comes from the data."""
-    outside, aligned = node.attr("padding_mode", "zeros"), bool(node.attr("align_corners", 0))
+    outside, aligned = node.attr("padding_mode", "zeros"), node.flag("align_corners")
     return ops.grid_sample(node[0], node[1], ops.GridSampling(node.choice("mode", FILTERS, "linear"), outside, aligned))

@@ -10,8 +10,9 @@ from rfgraph.graph.text import dims
 from rfgraph.graph.value import common_shape
 from rfgraph.importers.onnx.node import Node, entry, foldable_entry, foldable_rule, rule
 from rfgraph.ops import Results
+from rfgraph.ops.summaries import JOINS, REARRANGES, REPEATS
 
-REARRANGES, REPEATS = "Rearranges.", "Repeats; global if it repeats a one-cell spatial axis."
+CHANNELS = "Rearranges channels."
 _PAD_MODES = {mode: mode for mode in ("constant", "edge", "reflect", "wrap")}
 
 
@@ -22,6 +23,7 @@ def _shuffle(shuffle: Callable[..., Results], node: Node) -> Results:
 
 entry("Transpose", REARRANGES, lambda node: ops.transpose(node[0], node.stated("perm") or range(node[0].rank)[::-1]))
 entry("Unsqueeze ms/ExpandDims", REARRANGES, lambda node: node[0].unsqueeze(node.ints(1, "axes")))
+entry("Squeeze", REARRANGES, lambda node: ops.squeeze(node[0], node.ints(1, "axes")))
 entry("Expand", REPEATS, lambda node: node[0].broadcast(common_shape([node[0].shape, tuple(node.ints(1))])))
 entry(
     "ms/QLinearConcat",
@@ -30,37 +32,27 @@ entry(
 )
 entry("DepthToSpace", "Pixel shuffle.", partial(_shuffle, ops.depth_to_space))
 entry("SpaceToDepth", "Pixel unshuffle.", partial(_shuffle, ops.space_to_depth))
-entry(
-    "Concat",
-    "Joins. Zeros, a cache or the map's own ends beside a map count as padding.",
-    lambda node: ops.concatenate(node.site.operands, node.attr("axis", 1)),
-)
+entry("Concat", JOINS, lambda node: ops.concatenate(node.site.operands, node.attr("axis", 1)))
 foldable_entry(
     "CenterCropPad",
     "Cuts or pads.",
     lambda node: ops.centre(node[0], node.attr("axes", range(node[0].rank)), node.ints(1)),
 )
-entry(
-    "nchwc/ReorderInput",
-    "Rearranges channels.",
-    lambda node: node[0].moved(-1, 1) if node.attr("channels_last", 0) else node[0],
-)
+entry("nchwc/ReorderInput", CHANNELS, lambda node: node[0].moved(-1, 1) if node.flag("channels_last") else node[0])
 
 
 @rule("nchwc/ReorderOutput")
 def reorder_output(node: Node) -> Results:
     """Rearranges channels."""
     x = node[0].pad(1, 0, node.attr("channels") - node[0].shape[1])
-    return x.moved(1, -1) if node.attr("channels_last", 0) else x
+    return x.moved(1, -1) if node.flag("channels_last") else x
 
 
 @rule("Reshape")
 def reshape(node: Node) -> Results:
     """Rearranges."""
     x, target = node[0], node.ints(1, "shape")
-    if not node.attr("allowzero", 0):
-        target = [length or x.shape[x.dim(dim)] for dim, length in enumerate(target)]
-    return x.reshape(target)
+    return x.reshape(target) if node.flag("allowzero") else ops.reshape(x, target)
 
 
 @rule("Flatten")
@@ -70,17 +62,11 @@ def flatten(node: Node) -> Results:
     return node[0].reshape((prod(shape[:axis]), prod(shape[axis:])))
 
 
-@rule("Squeeze")
-def squeeze(node: Node) -> Results:
-    """Rearranges."""
-    return node[0].squeeze(node.ints(1, "axes") or [dim for dim, length in enumerate(node[0].shape) if length == 1])
-
-
 @rule("Tile")
 def tile(node: Node) -> Results:
     """Repeats; global if it repeats a one-cell spatial axis."""
     x = node[0]
-    return x.tile(x.dim(node.ints(2)[0]), node.ints(1)[0]) if node.opset < 6 else ops.tile(x, node.ints(1))
+    return x.tile(x.dim(node.integer(2)), node.integer(1)) if node.opset < 6 else ops.tile(x, node.ints(1))
 
 
 @rule("Split")

@@ -3,8 +3,7 @@
 from rfgraph import ops
 from rfgraph.importers.onnx.node import Node, entry, rule
 from rfgraph.ops import Results, Value
-
-CONTRACTS = "Mixes the contracted axis; global if that is a whole spatial axis."
+from rfgraph.ops.summaries import CONTRACTS
 
 
 def _product(node: Node, a: Value, b: Value, added: list[Value]) -> Results:
@@ -22,9 +21,8 @@ def _by_row(node: Node, *positions: int) -> list[Value]:
     return [each.unsqueeze([1]) if each.rank == 1 else each for each in node.given(*positions) if each.size > 1]
 
 
-entry("MatMul", CONTRACTS, lambda node: _product(node, node[0], node[1], []))
 entry(
-    "ms/FusedMatMul ms/MatMulInteger16 ms/MatMulIntegerToFloat ms/TransposeMatMul",
+    "MatMul ms/FusedMatMul ms/MatMulInteger16 ms/MatMulIntegerToFloat ms/TransposeMatMul",
     CONTRACTS,
     lambda node: _product(node, node[0], node[1], []),
 )

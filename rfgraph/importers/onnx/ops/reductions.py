@@ -1,27 +1,19 @@
 """Reductions, and the normalisations built on them."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from rfgraph import ops
 from rfgraph.importers.onnx.node import Node, entry, foldable_entry, foldable_rule, rule
 from rfgraph.ops import Results
-
-REDUCES = "Reduces; global over a whole spatial axis."
-NORMALISES = "Normalises; global over a whole spatial axis."
-STATISTICS = "Pointwise, and global through its statistics."
+from rfgraph.ops.cellwise import Fold
+from rfgraph.ops.summaries import NORMALISES, REDUCES, STATISTICS
 
 
-def _reduce(fold: Callable[..., Any] | None, node: Node) -> Results:
+def _reduce(fold: Fold | None, node: Node) -> Results:
     axes = node.stated("axes") or node.ints(1) or (() if node.attr("noop_with_empty_axes", 0) else range(node[0].rank))
-    return ops.reduce(node[0], axes, _keeps(node), fold)
-
-
-def _keeps(node: Node) -> bool:
-    return bool(node.attr("keepdims", 1))
+    return ops.reduce(node[0], axes, node.flag("keepdims", True), fold)
 
 
 def _softmax_axes(node: Node, opset: int, default: int) -> range:
@@ -34,14 +26,16 @@ def _usual_softmax_axes(node: Node) -> range:
     return _softmax_axes(node, node.opset, 1 if node.opset < 13 and node[0].rank > 1 else -1)
 
 
-_FOLDS: dict[str, Callable[..., Any] | None] = {
+_FOLDS: dict[str, Fold | None] = {
     "ReduceProd": np.prod, "ReduceSum": np.sum, "ReduceMax": np.max, "ReduceMin": np.min,
     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceSumSquare ms/ReduceSumInteger": None,
 }  # fmt: skip
 for names, fold in _FOLDS.items():
     foldable_entry(names, REDUCES, partial(_reduce, fold))
-entry("ms/QLinearReduceMean", REDUCES, lambda node: node[0].reduce(node.attr("axes"), _keeps(node)))
-foldable_entry("ArgMax ArgMin", REDUCES, lambda node: node[0].reduce([node.attr("axis", 0)], _keeps(node)))
+entry("ms/QLinearReduceMean", REDUCES, lambda node: node[0].reduce(node.attr("axes"), node.flag("keepdims", True)))
+foldable_entry(
+    "ArgMax ArgMin", REDUCES, lambda node: node[0].reduce([node.attr("axis", 0)], node.flag("keepdims", True))
+)
 foldable_entry("Det", REDUCES, lambda node: node[0].reduce((-2, -1), keep=False))
 foldable_entry("Softmax", NORMALISES, lambda node: ops.softmax(node[0], _usual_softmax_axes(node)))
 foldable_entry("LogSoftmax Hardmax", NORMALISES, lambda node: ops.normalise(node[0], _usual_softmax_axes(node)))
@@ -51,11 +45,7 @@ foldable_entry(
 )
 entry("InstanceNormalization", STATISTICS, lambda node: ops.instance_norm(node[0], 1, node.given(1, 2)))
 entry("GroupNormalization", STATISTICS, lambda node: _group_norm(node, node.attr("num_groups"), 1))
-entry(
-    "ms/GroupNorm",
-    STATISTICS,
-    lambda node: _group_norm(node, node.attr("groups"), -1 if node.attr("channels_last", 1) else 1),
-)
+entry("ms/GroupNorm", STATISTICS, lambda node: _group_norm(node, node.attr("groups"), node.channel_axis(last=True)))
 entry("LRN", "Mixes neighbouring channels.", lambda node: ops.across_channels(node[0], node.attr("size")))
 
 
@@ -66,11 +56,7 @@ def _group_norm(node: Node, groups: int, channel_axis: int) -> Results:
 @rule("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")
 def loss(node: Node) -> Results:
     """Reduces; global over a whole spatial axis."""
-    # Fixed labels may pick just one class.
-    scores = node[0] if node[1].key else node[0].doubted([1], ops.Status.BOUND)
-    parts = [scores.reduce([1], keep=False), node[1]]
-    each = ops.combine(parts if node.attr("reduction", "mean") == "none" else [part.everywhere(()) for part in parts])
-    return [each, ops.normalise(node[0], [1])]
+    return [ops.class_loss(node[0], node[1], node.stated("reduction") != "none"), ops.normalise(node[0], [1])]
 
 
 @foldable_rule("LayerNormalization RMSNormalization SimplifiedLayerNormalization")
@@ -84,9 +70,7 @@ def layer_norm(node: Node) -> Results:
 @rule("ms/SkipLayerNormalization ms/SkipSimplifiedLayerNormalization")
 def skip_layer_norm(node: Node) -> Results:
     """Adds, then normalises the last axis."""
-    summands = [node[0], node[1].broadcast(node[0].shape)]
-    statistics = [ops.combine([each.reduce([-1]) for each in summands]) for _ in range(2)]
-    return [ops.combine([each.spread([-1]) for each in summands]), *statistics, ops.combine(summands)]
+    return ops.normalise_sum([node[0], node[1].broadcast(node[0].shape)])
 
 
 @rule("MeanVarianceNormalization")
@@ -100,7 +84,7 @@ def mean_variance_norm(node: Node) -> Results:
 @rule("BatchNormalization")
 def batch_norm(node: Node) -> Results:
     """Pointwise; in training mode also global."""
-    x, training = node[0], bool(node.attr("training_mode", 0)) or any(node.site.tensors[1:])
+    x, training = node[0], node.flag("training_mode") or any(node.site.tensors[1:])
     if x.rank > 1 and node[1].rank == 1:
         node.require_channels(x, 1, node[1].size)
     statistics = [x.reduce(ops.batch_axes(x), keep=False) for _ in node.site.tensors[1:]]
@@ -110,5 +94,4 @@ def batch_norm(node: Node) -> Results:
 @foldable_rule("CumSum CumProd LogCumSumExp")
 def cumulate(node: Node) -> Results:
     """Reads all earlier cells along its axis, or all later ones."""
-    axis = (node.ints(1, "axis") or [0])[0]
-    return ops.cumulate(node[0], axis, bool(node.attr("reverse", 0)), bool(node.attr("exclusive", 0)))
+    return ops.cumulate(node[0], node.integer(1, "axis", 0), node.flag("reverse"), node.flag("exclusive"))

@@ -5,8 +5,8 @@ from functools import partial
 from rfgraph import ops
 from rfgraph.importers.onnx.node import Node, entry, rule
 from rfgraph.ops import Results
+from rfgraph.ops.summaries import RECURS
 
-RECURS = "Reads all earlier steps, all later ones, or both."
 _DIRECTIONS = {direction.name.lower(): direction for direction in ops.Direction}
 
 
@@ -31,16 +31,16 @@ def short_time_fourier(node: Node) -> Results:
     """Window."""
     signal = node[0].unsqueeze([2]) if node[0].rank == 2 else node[0]
     frame = node.ints(3) or [window.shape[0] for window in node.given(2)] or [signal.shape[1]]
-    return ops.stft(signal, frame[0], node.ints(1)[0], bool(node.attr("onesided", 1)))
+    return ops.stft(signal, frame[0], node.integer(1), node.flag("onesided", True))
 
 
 @rule("DFT")
 def fourier(node: Node) -> Results:
     """Mixes its axis; global if that is a whole spatial axis."""
     x, onesided = node[0], node.attr("onesided", 0)
-    axis = x.dim((node.ints(2, "axis") or [1 if node.opset < 20 else -2])[0])
+    axis = x.dim(node.integer(2, "axis", 1 if node.opset < 20 else -2))
     if onesided and node.attr("inverse", 0):  # from half a spectrum to a real signal
-        length = (node.ints(1) or [2 * (x.shape[axis] - 1)])[0]
+        length = node.integer(1, default=2 * (x.shape[axis] - 1))
         return ops.fourier(x, axis, length // 2 + 1, length).mix(-1, 1)
-    length = (node.ints(1) or [x.shape[axis]])[0]
+    length = node.integer(1, default=x.shape[axis])
     return ops.fourier(x, axis, length, length // 2 + 1 if onesided else length).mix(-1, 2)

@@ -9,8 +9,8 @@ from rfgraph.errors import MisfitError, RFGraphError
 from rfgraph.graph.text import dims
 from rfgraph.importers.onnx.node import Node, entry, rule
 from rfgraph.ops import Coordinates, Filter, Kernel, Nearest, Output, Padding, Results, Value, resizing
+from rfgraph.ops.summaries import WINDOW
 
-WINDOW = "Window."
 RESAMPLES = "Resamples: nearest, linear or cubic, in every coordinate mode, with or without antialiasing."
 FILTERS = {
     "nearest": Filter.NEAREST, "linear": Filter.LINEAR, "bilinear": Filter.LINEAR,
@@ -36,10 +36,6 @@ def _kernel(node: Node, size: Sequence[int]) -> Kernel:
     padding = node.choice("auto_pad", paddings, "NOTSET")
     rounding = ops.round_up_within if node.attr("ceil_mode", 0) else ops.round_down
     return Kernel(size, node.stated("strides") or 1, padding, node.stated("dilations") or 1, rounding)
-
-
-def _channel_axis(node: Node) -> int:
-    return -1 if node.attr("channels_last", 0) else 1
 
 
 def _convolve(node: Node, x: Value, weights: Value, channel_axis: int = 1) -> Output:
@@ -73,22 +69,22 @@ def _blocked_convolution(node: Node) -> Results:
 
 
 def _pool(node: Node, channel_axis: int = 1) -> Results:
-    return [ops.pool(node[0], _kernel(node, node.attr("kernel_shape")), channel_axis) for _ in node.site.tensors]
+    return node.for_each_output(ops.pool(node[0], _kernel(node, node.attr("kernel_shape")), channel_axis))
 
 
 entry("Conv ConvInteger", WINDOW, lambda node: _convolve(node, node[0], node[1]))
-entry("QLinearConv ms/QLinearConv", WINDOW, lambda node: _convolve(node, node[0], node[3], _channel_axis(node)))
+entry("QLinearConv ms/QLinearConv", WINDOW, lambda node: _convolve(node, node[0], node[3], node.channel_axis()))
 entry("ms/FusedConv", WINDOW, lambda node: _plus_residual(node, _convolve(node, node[0], node[1])))
 entry("ms/NhwcConv ms/NhwcFusedConv", WINDOW, _channels_last_convolution)
 entry("nchwc/Conv", WINDOW, _blocked_convolution)
 entry("MaxPool AveragePool LpPool nchwc/MaxPool nchwc/AveragePool", WINDOW, _pool)
-entry("ms/QLinearAveragePool", WINDOW, lambda node: _pool(node, _channel_axis(node)))
+entry("ms/QLinearAveragePool", WINDOW, lambda node: _pool(node, node.channel_axis()))
 entry("ms/NhwcMaxPool", WINDOW, partial(_pool, channel_axis=-1))
 entry(
     """GlobalAveragePool GlobalMaxPool GlobalLpPool
     ms/QLinearGlobalAveragePool nchwc/GlobalAveragePool nchwc/GlobalMaxPool""",
     "Global.",
-    lambda node: ops.global_pool(node[0], _channel_axis(node)),
+    lambda node: ops.global_pool(node[0], node.channel_axis()),
 )
 entry(
     "Col2Im",
@@ -131,9 +127,7 @@ def unpool(node: Node) -> Results:
 @rule("DeformConv")
 def deformable_convolution(node: Node) -> Results:
     """Dynamic."""
-    output = ops.data_driven(node.inputs, (node[0].shape[0], node[1].shape[0], *node[2].shape[2:]))
-    output.kind = "Conv"
-    return output
+    return ops.deformed(node.inputs, (node[0].shape[0], node[1].shape[0], *node[2].shape[2:]))
 
 
 @rule("CausalConvWithState")
@@ -170,7 +164,7 @@ def _resize(node: Node) -> Results:
         Filter.LINEAR if shape is Filter.CUBIC and node.stated("cubic_coeff_a") == 0 else shape,  # no outer lobes
         node.choice("coordinate_transformation_mode", _COORDINATES, "half_pixel"),
         node.choice("nearest_mode", _NEAREST, "round_prefer_floor"),
-        antialias=bool(node.attr("antialias", 0)),
+        antialias=node.flag("antialias"),
         repeats_edge=shape is Filter.NEAREST or not node.attr("exclude_outside", 0),
     )
     return ops.resize(x, targets, sampling)
