@@ -34,7 +34,8 @@ def test_the_table_ends_with_the_answer(cli, classifier):
     result = cli(classifier)
     assert (result.status, result.err) == (0, "")
     assert re.fullmatch(
-        r"logits: global from head; last local receptive field 41x41, stride 2, at \S+", result.out.splitlines()[-1]
+        r"logits: global from head; last local receptive field 41x41, effective 17x17, stride 2, at \S+",
+        result.out.splitlines()[-1],
     )
     assert "Relu" not in result.out and "Relu" in cli(classifier, "--all").out
 
@@ -46,7 +47,7 @@ def test_names_shrink_to_the_terminal_and_still_work_as_arguments(cli, classifie
     assert [int(line.split()[-1]) for line in rows] == [3, 5, 7, 9, 13, 17, 21, 25, 29, 33, 37, 41]
     assert max(map(len, rows)) <= width
     for line in rows:
-        assert cli(classifier, "--to", line.split()[0]).out.count(f" {line.split()[-1]}x{line.split()[-1]},") == 1
+        assert cli(classifier, "--to", line.split()[0]).out.count(f"field {line.split()[-1]}x{line.split()[-1]},") == 1
 
 
 def test_the_widest_path_is_shown_only_where_it_differs(cli, tmp_path):
@@ -66,7 +67,7 @@ def test_json(cli):
     assert (data["schema"], data["outputs"], data["inputs"][0]["axes"]) == (1, ["pool5"], [2, 3])
     assert data["layers"][2] == {
         "name": "conv2", "op": "Conv", "tensor": "conv2", "input": "data", "shape": [1, 2, 26, 26], "rf": [51, 51],
-        "stride": [8, 8], "start": [-16, -16], "path_max": [51, 51], "path_min": [51, 51],
+        "effective": [39, 39], "stride": [8, 8], "start": [-16, -16], "path_max": [51, 51], "path_min": [51, 51],
         "global_via": None, "status": "exact",
     }  # fmt: skip
 
@@ -256,7 +257,10 @@ def test_state_gets_a_line_of_its_own_and_meets_no_requirement(cli, tmp_path):
     net.conv(joined, 5, name="y")
     net.op("Slice", joined, [-4], [1 << 30], [2], name="new_cache")
     model = net.save(tmp_path / "streaming.onnx", "y", "new_cache")
-    assert cli(model).out.splitlines()[-2:] == ["new_cache: state, fed back to cache", "y: receptive field 5, stride 1"]
+    assert cli(model).out.splitlines()[-2:] == [
+        "new_cache: state, fed back to cache",
+        "y: receptive field 5, effective 5, stride 1",
+    ]
     assert cli("check", model, "--min-rf", 5).status == 0
 
 

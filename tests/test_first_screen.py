@@ -215,16 +215,16 @@ def test_heads(ending):
 def test_a_line_for_each_head():
     assert answer(detector()) == [
         "boxes and scores: made of 3 heads",
-        "  head 1: receptive field 7x7, stride 2, at score0",
-        "  head 2: receptive field 15x15, stride 4, at score1",
-        "  head 3: receptive field 31x31, stride 8, at score2",
+        "  head 1: receptive field 7x7, effective 7x7, stride 2, at score0",
+        "  head 2: receptive field 15x15, effective 13x13, stride 4, at score1",
+        "  head 3: receptive field 31x31, effective 25x25, stride 8, at score2",
     ]
 
 
 def test_inputs_with_the_same_answer_share_a_line():
     net = Net([1, 1, 32, 32])
     net.conv(net.op("Add", "x", net.input("mask", [1, 1, 32, 32])), 3, name="y")
-    assert answer(net.model()) == ["y from x and mask: receptive field 3x3, stride 1"]
+    assert answer(net.model()) == ["y from x and mask: receptive field 3x3, effective 3x3, stride 1"]
 
 
 def test_a_second_stage_is_not_vouched_for_by_the_heads():
@@ -257,7 +257,7 @@ def transformer():
 def test_a_transformer_is_global_from_its_attention():
     report = rfgraph.analyze(transformer())
     assert answer(transformer()) == [
-        "class: global from attention; last local receptive field 40x40, stride 8, at stem"
+        "class: global from attention; last local receptive field 40x40, effective 34x34, stride 8, at stem"
     ]
     assert table_rows(report.render())["attention"] == ["MatMul", "6x4", "-", "global"]
     assert "input_range" not in [each.kind for each in report.findings]
@@ -266,7 +266,7 @@ def test_a_transformer_is_global_from_its_attention():
 def test_a_global_path_comes_first_in_the_answer():
     net = Net([1, 2, 32, 32])
     net.op("InstanceNormalization", net.conv("x", 3, channels=(2, 2)), [1.0, 1.0], [0.0, 0.0], name="norm")
-    assert answer(net.model()) == ["norm: global via norm; local receptive field 3x3, stride 1"]
+    assert answer(net.model()) == ["norm: global via norm; local receptive field 3x3, effective 3x3, stride 1"]
 
 
 @pytest.mark.parametrize("pad", [0, 4, 9])
@@ -286,7 +286,7 @@ def test_the_report_goes_on_behind_a_dynamic_stage(cli, tmp_path):
     assert first.startswith("audio: dynamic from durations")
     assert lead.endswith("(--from latent):")
     # Two 9-tap windows read 17 samples, which lie in 5 frames; the 7-tap one adds 6.
-    assert last == "  audio: receptive field 11, stride 1/4, overlap 5 or more"
+    assert last == "  audio: receptive field 11, effective 8, stride 1/4, overlap 5 or more"
     assert rfgraph.analyze(path, source="latent").tiling().overlap == [[5, 5]]
     (stage,) = rfgraph.analyze(path).to_dict()["later_stages"]
     assert (stage["source"], stage["outputs"][0]["rf"]) == ("latent", [11])

@@ -28,7 +28,7 @@ def vocoder(tmp_path):
 @pytest.mark.parametrize(
     ("before", "after", "shown"),
     [
-        ([], [], "receptive field 3x7 (70 ms), stride 1 (10 ms)"),
+        ([], [], "receptive field 3x7 (70 ms), effective 3x7 (70 ms), stride 1 (10 ms)"),
         ([], ["--format", "markdown"], "| 3x7 | 70 ms |"),
         ([], ["--format", "html"], '"clock":{"at":1,"rate":100.0}'),
         (["region"], ["y", "5,10"], "60 ms to 130 ms"),

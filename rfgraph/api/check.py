@@ -13,7 +13,14 @@ from rfgraph.ops.own_rules import load_rules
 from rfgraph.render import check as _check_text  # noqa: F401  (makes the result printable)
 from rfgraph.report.analysis import analyse
 from rfgraph.report.baseline import read_report, validated
-from rfgraph.report.check import Check, dynamic_warnings, field_failures, lost_layers, uncompared_layers
+from rfgraph.report.check import (
+    Check,
+    dynamic_warnings,
+    field_failures,
+    lost_layers,
+    uncompared_layers,
+    weight_failures,
+)
 from rfgraph.report.comparing.changes import Change, changes
 from rfgraph.report.comparing.stages import Data
 from rfgraph.report.core import Analysis
@@ -34,6 +41,8 @@ def check(
     *,
     min_rf: ShapeLike | None = None,
     max_rf: ShapeLike | None = None,
+    min_effective: ShapeLike | None = None,
+    no_holes: bool = False,
     causal: bool = False,
     max_lookahead: int | str | None = None,
     seamless: bool = False,
@@ -43,10 +52,12 @@ def check(
 ) -> Check:
     """Compare a model with a saved report or a second model, and test its outputs against the requirements.
 
+    min_effective: the width that holds 90% of a unit's weight. `no_holes`: every position of a field has some.
     max_lookahead: input positions; or a time such as "20ms", with the input's `rate` or the `output_rate`.
     `options`, such as `time_axis`, go to `analyze`, for both models.
     """
-    if all(each is None for each in (baseline, min_rf, max_rf, max_lookahead)) and not causal and not seamless:
+    has_limits = any(each is not None for each in (min_rf, max_rf, min_effective, max_lookahead))
+    if baseline is None and not (has_limits or no_holes or causal or seamless):
         raise RFGraphError(
             "there is nothing to check; give a baseline, "
             f"or a requirement such as {argument('max_rf')} or {argument('causal', True)}"
@@ -66,6 +77,7 @@ def check(
         failures += uncompared_layers(report)
         warnings += dynamic_warnings(report)
     failures += field_failures(report, min_rf, max_rf)
+    failures += [each for each in weight_failures(report, min_effective, no_holes) if each not in failures]
 
     per_second = input_rate(report, rate, output_rate)
     if per_second is not None:

@@ -133,6 +133,8 @@ COMMANDS = (
         options=(
             option("--min-rf", "require at least this field at every output", metavar="SIZE"),
             option("--max-rf", "require at most this field", metavar="SIZE"),
+            option("--min-effective", "require at least this effective field", metavar="SIZE"),
+            option("--no-holes", "require that a unit reads every row and column of its field"),
             option("--causal", "require no look-ahead"),
             option("--max-lookahead", "require at most this: input positions, or 20ms with a rate", metavar="AMOUNT"),
             option("--seamless", "require that tiling can be exact"),

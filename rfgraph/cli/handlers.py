@@ -119,7 +119,8 @@ def _measured(job: Job) -> int:
 def check(job: Job) -> int:
     from rfgraph.api.check import check
 
-    requirements = job.given("min_rf", "max_rf", "causal", "max_lookahead", "seamless", "rate", "output_rate")
+    requirements = job.given("min_rf", "max_rf", "min_effective", "no_holes")
+    requirements |= job.given("causal", "max_lookahead", "seamless", "rate", "output_rate")
     result = check(job.model(), job.baseline, **requirements, **job.analysis_options())
     console.warn(result.warnings)
     return job.answer(result)

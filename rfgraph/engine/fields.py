@@ -33,7 +33,7 @@ class Fields:
         self.axes = list(axes)
         self._separate = separate  # a global layer cuts only the axis that it reads whole
         self._joint = joint  # it cuts the whole path, as the definition of `rf` asks
-        self._weighted: dict[tuple[bool, int], WeightedTrace] = {}  # by whether it is joint, and by budget
+        self._weighted: dict[tuple[Trace, int], WeightedTrace] = {}  # by the plain trace and the budget
 
     def __getstate__(self) -> dict[str, object]:
         """The weights are worked out again."""
@@ -139,10 +139,10 @@ class Fields:
 
         Questions with the same `budget` share their work, and past that many additions raise `LimitError`.
         """
-        jointly = self._trace_of(key) is not self._separate
-        if (jointly, budget) not in self._weighted:
-            self._weighted[jointly, budget] = WeightedTrace(self.layers, self.root, self.axes, jointly, budget)
-        return self._weighted[jointly, budget].of(key)
+        plain = self._trace_of(key)
+        if (plain, budget) not in self._weighted:
+            self._weighted[plain, budget] = WeightedTrace(plain, self.axes, budget)
+        return self._weighted[plain, budget].of(key)
 
     # Paths
 

@@ -20,6 +20,7 @@ from rfgraph.graph.steps import Cells
 Weights = NDArray[np.float64]
 
 POINT = 0  # the number of the profile [1]
+ENTRY_COST = 4  # a table's entry takes about as long to handle as this many additions
 
 _NO_TAP = -1
 _FAINTEST = 1e-300  # far out in a very deep field a weight would round to 0, and pass for a hole
@@ -58,6 +59,7 @@ class Profiles:
 
     def mean(self, table: Weights, axes: tuple[int, ...]) -> Weights:
         """Take these axes out of a weighted table. Each entry along them that reads anything counts alike."""
+        self.spend(table[0].size)
         kept = [axis for axis in range(table.ndim) if axis not in axes]
         shape = [table.shape[axis] for axis in kept]
         united: Weights = table.max(axes).reshape(3, -1)
@@ -89,7 +91,7 @@ class Profiles:
         units, taps, times = _runs(patterns, is_tap)
         read = sources[units, taps]
         read_lengths = self.lengths(read)
-        self._spend(read_lengths.sum(dtype=float) + lengths.sum(dtype=float))
+        self.spend(read_lengths.sum(dtype=float) + lengths.sum(dtype=float))
 
         starts = (lengths + 1).cumsum() - (lengths + 1)
         sums = np.zeros(starts[-1] + lengths[-1] + 1)
@@ -100,7 +102,7 @@ class Profiles:
         numbers: Cells = self._store(means) + starts
         return numbers
 
-    def _spend(self, cells: float) -> None:
+    def spend(self, cells: float) -> None:
         limits.require(self.spent + cells, self.budget, "the number of weights to add up")
         self.spent += int(cells)
 

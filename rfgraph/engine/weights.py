@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
 from rfgraph import limits
-from rfgraph.engine.profiles import Profiles
+from rfgraph.engine.profiles import ENTRY_COST, Profiles
 from rfgraph.engine.reach import NOTHING, Kind, Reach
 from rfgraph.engine.results import Phase, UnitWeights
+from rfgraph.engine.states import State
 from rfgraph.engine.trace import Trace
 from rfgraph.errors import LimitError
-from rfgraph.graph.layers import Layer
+from rfgraph.graph.layers import Layer, Link
 from rfgraph.graph.steps import Shape
 
 
@@ -22,12 +23,13 @@ class WeightedTrace(Trace):
 
     profiles: Profiles
 
-    def __init__(self, layers: Mapping[str, Layer], root: Layer, axes: Sequence[int], jointly: bool, budget: int):
+    def __init__(self, plain: Trace, axes: Sequence[int], budget: int) -> None:
+        self._plain = plain
         self.profiles = Profiles(budget)
-        self._visited = {root.key}
+        self._visited = {plain.root.key}
         self._failures: dict[str, str] = {}  # by key, why that layer has no weights
         self._known: dict[int, list[UnitWeights | None]] = {}  # by the identity of a state
-        super().__init__(layers, root, axes, jointly)
+        super().__init__(plain.layers, plain.root, axes, plain._jointly)
 
     def _run(self) -> None:
         """Layers are visited once they are asked about."""
@@ -65,6 +67,12 @@ class WeightedTrace(Trace):
         except LimitError as error:
             self._failures[layer.key] = str(error)
 
+    def _advance(self, layer: Layer, live: list[tuple[int, Link]]) -> State:
+        """The plain trace shows beforehand whether a table is large, as that of a flattened map can be."""
+        reaches = self._plain.states[layer.key].reaches
+        self.profiles.spend(ENTRY_COST * sum(reaches[axis].table.size for axis in self.axes if axis in reaches))
+        return super()._advance(layer, live)
+
     def _units(self, reach: Reach, places: set[int]) -> UnitWeights:
         channels = reach.places(reach.dims - places)
         if channels:
@@ -87,12 +95,15 @@ class WeightedTrace(Trace):
 def _dims_of_places(reaches: list[Reach], shape: Shape) -> set[int]:
     """The dimensions that tell where a unit is. The others are its channels.
 
-    They are those along which an axis lies, and those that hold nothing but places within a block, as the 49 of
-    [windows, 49, channels] does.
+    They are those along which an axis lies. So are those that hold nothing but places within a block, as the 49 of
+    [windows, 49, channels] does, unless that leaves none for the channels, as after space-to-depth.
     """
-    places = {dim for reach in reaches for dim in reach.whole_dims}
-    in_blocks = [digit for reach in reaches for digit in reach.digits if digit.kind is Kind.PART]
-    for dim in {digit.dim for digit in in_blocks}:
-        if prod(digit.size for digit in in_blocks if digit.dim == dim) == shape[dim]:
-            places.add(dim)
-    return places
+    whole = {dim for reach in reaches for dim in reach.whole_dims}
+    parts = [digit for reach in reaches for digit in reach.digits if digit.kind is Kind.PART]
+    in_blocks = {
+        dim
+        for dim in {digit.dim for digit in parts}
+        if prod(digit.size for digit in parts if digit.dim == dim) == shape[dim]
+    }
+    has_channels = bool(set(range(1, len(shape))) - whole - in_blocks)
+    return whole | in_blocks if has_channels else whole

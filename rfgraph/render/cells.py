@@ -149,5 +149,10 @@ def sized_field(row: Row, clock: Clock | None) -> str:
     return with_time(f"{'at most ' if row.status == 'bound' else ''}{_every_length(row.rf)}", row.rf, clock)
 
 
+def sized_width(row: Row, width: Lengths, clock: Clock | None) -> str:
+    """An effective width. Weights over a field that is only a bound are an estimate."""
+    return with_time(f"{'about ' if row.status == 'bound' else ''}{_every_length(width)}", width, clock)
+
+
 def short_name(report: Analysis, name: str) -> str:
     return report.label(name)

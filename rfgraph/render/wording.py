@@ -11,6 +11,7 @@ from rfgraph.graph.layers import facts_of
 from rfgraph.graph.text import brief_listing, duration, number, per_axis, plural, printable
 from rfgraph.render import cells
 from rfgraph.report.core import Analysis
+from rfgraph.report.effective import quick_width
 from rfgraph.report.findings import findings
 from rfgraph.report.heads import heads_in
 from rfgraph.report.later import LaterStage, later_stages
@@ -100,6 +101,8 @@ def figures(report: Analysis, row: Row, rate: float | None) -> str:
     """What is said of any layer with a local field, be it an output, a head or a classifier's last local layer."""
     clock = clock_of(report, report.input(row.input), rate)
     parts = [f"receptive field {cells.sized_field(row, clock)}"]
+    if width := quick_width(report, row):
+        parts.append(f"effective {cells.sized_width(row, width, clock)}")
     if row.stride:
         parts.append(cells.with_time(f"stride {cells.stride_text(row.stride)}", row.stride, clock))
     if row.path_max != row.rf:

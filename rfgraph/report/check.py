@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rfgraph.errors import argument
+from rfgraph.errors import LimitError, argument
 from rfgraph.graph.shapes import ShapeLike, as_shape, for_each_axis
 from rfgraph.graph.text import dims, listing, per_axis, plural
 from rfgraph.report.answer import Answer
 from rfgraph.report.comparing.changes import Change
 from rfgraph.report.core import Analysis
-from rfgraph.report.heads import heads_in
+from rfgraph.report.effective import effective_of, least_coverage, unit_weights
+from rfgraph.report.heads import answered_fields, heads_in
 from rfgraph.report.later import later_stages
 from rfgraph.report.outcome import Outcome, has_positions, outcomes
 from rfgraph.report.rows import Row
+
+_NO_FIELD = "no output depends on the input's positions, so there is no field to test"
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,7 +75,7 @@ def field_failures(report: Analysis, least: ShapeLike | None, most: ShapeLike | 
     found = outcomes(report)
     failures: list[str] = []
     if not found:
-        yield "no output depends on the input's positions, so there is no field to test"
+        yield _NO_FIELD
     for outcome in found:
         output = outcome.output
         name, joined = report.names.short[output.key], heads_in(report, output)
@@ -87,10 +90,46 @@ def field_failures(report: Analysis, least: ShapeLike | None, most: ShapeLike | 
     yield from dict.fromkeys(failures)  # a detector's outputs share their heads
 
 
+def weight_failures(report: Analysis, least: ShapeLike | None, no_holes: bool) -> Iterator[str]:
+    """For the same fields as `field_failures`. `least` is an effective width."""
+    if least is None and not no_holes:
+        return
+    if not outcomes(report):
+        yield _NO_FIELD
+    for name, outcome in answered_fields(report):
+        yield from (f"{name}: {problem}" for problem in _weight_problems(report, outcome, least, no_holes))
+
+
+def _weight_problems(report: Analysis, outcome: Outcome, least: ShapeLike | None, no_holes: bool) -> Iterator[str]:
+    output, local, _ = outcome
+    if local is None or local.rf is None or not output.is_known:
+        yield _without_field(output)
+        return
+    limits = () if least is None else _limits(local, least)
+    if local.status == "bound":
+        yield f"rf {per_axis(local.rf)} is only an upper bound, so its weights are not known"
+        return
+    try:
+        width, units = effective_of(report, local).width, unit_weights(report, local)
+    except LimitError as error:
+        yield f"its weights are not known: {error}"
+        return
+    if any(own is not None and own < limit for own, limit in zip(width, limits)):
+        yield f"effective field {per_axis(width)} is below {per_axis(limits)}"
+    coverage = [least_coverage(each) for each in units if each is not None]
+    if no_holes and any(each.holes for each in coverage):
+        read, span = zip(*coverage)
+        yield f"its field has holes: a unit reads {dims(read)} of {dims(span)} positions"
+
+
+def _without_field(output: Row) -> str:
+    return f"its field is {'global' if output.is_known else output.status}"
+
+
 def _problems(report: Analysis, outcome: Outcome, least: ShapeLike | None, most: ShapeLike | None) -> Iterator[str]:
     output, local, _ = outcome
     if local is None or local.rf is None or not output.is_known:
-        yield f"its field is {'global' if output.is_known else output.status}"
+        yield _without_field(output)
         return
     if least is not None:
         yield from _too_small(local, least)

@@ -61,7 +61,7 @@ class EffectiveTable(Answer):
     input: str
     share: float
     layers: list[Effective]
-    left_out: list[str]  # those past the limit
+    left_out: list[str]  # the labels of those past the limit
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self), layers=[each.figures() for each in self.layers])
@@ -115,7 +115,7 @@ def effective_table(report: Analysis, rows: Sequence[Row], share: float, input: 
         try:
             found += [effective_of(report, row, share)] if row.rf else []
         except LimitError:
-            left_out.append(row.name)
+            left_out.append(report.names.short[row.key])
     return EffectiveTable(input, share, found, left_out)
 
 

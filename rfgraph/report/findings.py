@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +12,7 @@ from rfgraph.report.heads import heads
 from rfgraph.report.outcome import field_maker, outcomes
 from rfgraph.report.roles import is_attention
 from rfgraph.report.rows import Lengths, Row
+from rfgraph.report.weight_findings import Sought, checkerboard, gridding
 
 _RUNS_KEPT = 100
 _TINY_INPUT = 16  # a range that starts at or below this is set by the shortcuts, and says nothing of the design
@@ -20,7 +20,7 @@ _TINY_INPUT = 16  # a range that starts at or below this is set by the shortcuts
 
 @dataclass(frozen=True)
 class Finding:
-    kind: str  # exceeds_input, no_added_context, input_range, off_centre, unread_input or global
+    kind: str  # such as exceeds_input or gridding; docs/explain.md lists them
     input: str
     message: str
     layers: list[str]
@@ -40,13 +40,10 @@ def findings(report: Analysis) -> list[Finding]:
     sources = [source for source in report.spatial_inputs if source.key not in states]
     for source in sources:
         prefix = f"{source.name}: " if len(sources) > 1 else ""
-        for seek in (_size_findings, _off_centre, _unread, _global):
+        for seek in (_size_findings, gridding, checkerboard, _off_centre, _unread, _global):
             for kind, message, rows, values in seek(report, source):
                 found.append(Finding(kind, source.name, prefix + message, [row.name for row in rows], values))
     return found
-
-
-Sought = Iterator[tuple[str, str, list[Row], dict[str, Any]]]
 
 
 def _names(report: Analysis, rows: list[Row]) -> str:

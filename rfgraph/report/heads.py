@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from rfgraph.graph.layers import Layer, upstream
 from rfgraph.report.core import Analysis, once
-from rfgraph.report.outcome import field_maker, outcomes
+from rfgraph.report.outcome import Outcome, field_maker, outcomes
 from rfgraph.report.roles import is_learned
 from rfgraph.report.rows import Lengths, Row
 
@@ -55,6 +56,16 @@ def heads_in(report: Analysis, output: Row) -> list[Head]:
     """The heads that this output joins; none if it is a single map."""
     maps = joined_maps(report).get(output, [])
     return [head for head in heads(report) if any(row in maps for row in head.rows)]
+
+
+def answered_fields(report: Analysis) -> Iterator[tuple[str, Outcome]]:
+    """Every map whose field the answer gives, with what to call it: the outputs, or the heads that they join."""
+    for outcome in outcomes(report):
+        maps = joined_maps(report).get(outcome.output)
+        if maps:
+            yield from ((f"head at {report.names.short[row.key]}", Outcome(row, row, None)) for row in maps)
+        else:
+            yield report.names.short[outcome.output.key], outcome
 
 
 def _head(maps: list[tuple[Row, Row]]) -> Head:
