@@ -250,7 +250,7 @@ def _written(x: Value, updates: Value, coordinates: list[Cells], listed: Shape, 
 
 def _inverse(updates: Value, axis: int, targets: Cells, length: int) -> Value:
     """Cell i goes to `targets[i]`; several may go to one."""
-    if np.array_equal(targets, np.arange(length)):
+    if len(targets) == length and np.array_equal(targets, np.arange(length)):
         return updates
     order = np.argsort(targets, kind="stable")
     repeat = np.arange(len(targets)) - np.searchsorted(targets[order], targets[order])
@@ -261,6 +261,7 @@ def _inverse(updates: Value, axis: int, targets: Cells, length: int) -> Value:
 
 
 def _except(x: Value, axis: int, targets: Cells) -> Value:
+    limits.require(x.shape[axis], limits.TABLE, "the number of positions that it writes to")
     cells = np.arange(x.shape[axis])
     cells[targets] = NO_CELL
     return x.take(axis, cells)
