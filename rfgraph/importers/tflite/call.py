@@ -50,9 +50,6 @@ class Op(Call):
             raise RFGraphError(f"its {name} {number} is not one that TFLite defines")
         return meanings[number]
 
-    def number(self, position: int) -> int:
-        return self.ints(position)[0]
-
     def input_tensor(self, position: int) -> Tensor:
         """As the file describes it."""
         return self.scope.graph.tensors[self.operator.inputs[position]]

@@ -7,8 +7,9 @@ from rfgraph.graph.value import common_shape
 from rfgraph.importers.tflite.call import Op, entry, rule
 from rfgraph.importers.tflite.tensors import DTYPES
 from rfgraph.ops import Results, Value
+from rfgraph.ops.summaries import CONSTANT, SHAPE_ONLY
 
-CONSTANT, SHAPE_ONLY = "Constant.", "Reads only the shape."
+CONSTANT, SHAPE_ONLY = CONSTANT, SHAPE_ONLY
 
 
 def zeros(op: Op, shape: tuple[int, ...]) -> Value:

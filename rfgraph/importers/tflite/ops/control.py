@@ -124,7 +124,7 @@ def _as_recurrent(op: Op, first: int, passes: list[list[Value]], picks: set[cont
             op.constant(np.asarray(each.array() + count)) if at in counters else each for at, each in enumerate(start)
         ]
 
-    sequences = [each.moved(pick.axis, 0) for each in start for pick in picks if pick.key == each.key]
+    sequences = control.steps_first(start, picks)
     if any(start[at].key == pick.key for at in changing for pick in picks):
         return None
     if not _goes_on(op, after(length - 1)) or _goes_on(op, after(length)):

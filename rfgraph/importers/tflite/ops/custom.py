@@ -6,6 +6,7 @@ from rfgraph import ops
 from rfgraph.errors import RFGraphError
 from rfgraph.importers.tflite.call import CUSTOM, Op, entry, rule
 from rfgraph.ops import Kernel, Padding, Results
+from rfgraph.ops.summaries import DYNAMIC
 
 _SAME = 1  # in the runtime's TfLitePadding, which differs from the schema's
 
@@ -53,7 +54,7 @@ def unpool(op: Op) -> Results:
     return ops.unpool(x, op[1], kernel._replace(padding=[Padding.SAME.shared(each) for each in spare]), sizes, -1)
 
 
-entry("custom/Resampler", "Dynamic.", lambda op: ops.data_driven(op.inputs, (*op[1].shape[:-1], op[0].shape[-1])))
+entry("custom/Resampler", DYNAMIC, lambda op: ops.data_driven(op.inputs, (*op[1].shape[:-1], op[0].shape[-1])))
 entry("custom/TransformLandmarks", "Mixes the last axis.", lambda op: op[0].spread([-1]))
 
 

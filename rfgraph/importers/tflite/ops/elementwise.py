@@ -1,21 +1,17 @@
 """Operators in which each output cell reads the same cell of its inputs."""
 
-from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rfgraph import ops
 from rfgraph.graph.constant import Array
-from rfgraph.graph.outputs import Role
 from rfgraph.importers.tflite.call import Op, entry, rule
 from rfgraph.importers.tflite.tensors import DTYPES
 from rfgraph.ops import Results
-from rfgraph.ops.cellwise import divide
-
-POINTWISE, BROADCASTING = "Pointwise.", "Pointwise, with broadcasting."
-Fold = Callable[..., Any]
+from rfgraph.ops.cellwise import Fold, divide, total
+from rfgraph.ops.summaries import BROADCASTING, POINTWISE
 
 # The ranges of the fused activations RELU, RELU_N1_TO_1 and RELU6, by their numbers in the schema.
 _RANGES = {1: (0, None), 2: (-1, 1), 3: (0, 6)}
@@ -29,21 +25,17 @@ def _activated(fold: Fold, activation: int, *arrays: Array) -> Any:
     return _clipped(*_RANGES[activation], fold(*arrays))
 
 
-def _sum(*arrays: Array) -> Any:
-    return reduce(np.add, arrays)
-
-
 def _unary(fold: Fold | None, op: Op) -> Results:
     return ops.pointwise(op[0], fold)
 
 
-def _merge(fold: Fold | None, role: Role, op: Op) -> Results:
+def _merge(fold: Fold | None, op: Op) -> Results:
     if any(operand.doubt for operand in op.site.operands):
         return op.merge_unsized()
     if op.is_activated:
-        activation, role = op.attr("fused_activation_function"), Role.CELLWISE
+        activation = op.attr("fused_activation_function")
         fold = partial(_activated, fold, activation) if fold and activation in _RANGES else None
-    return ops.combine(op.site.operands, fold, role)
+    return ops.arithmetic(op.site.operands, fold)
 
 
 # Those that shape arithmetic and masks use have a fold.
@@ -59,6 +51,9 @@ _UNARY: dict[str, Fold | None] = {
     """: None,
 }  # fmt: skip
 _MERGES: dict[str, Fold | None] = {
+    "ADD ADD_N STABLEHLO_ADD": total, "SUB STABLEHLO_SUBTRACT": np.subtract, "MUL STABLEHLO_MULTIPLY": np.multiply,
+    "DIV STABLEHLO_DIVIDE": divide, "MINIMUM STABLEHLO_MINIMUM": np.minimum,
+    "LOGICAL_AND": np.logical_and, "LOGICAL_OR": np.logical_or,
     "EQUAL": np.equal, "NOT_EQUAL": np.not_equal, "GREATER": np.greater, "GREATER_EQUAL": np.greater_equal,
     "LESS": np.less, "LESS_EQUAL": np.less_equal, "MAXIMUM STABLEHLO_MAXIMUM": np.maximum,
     "FLOOR_DIV": np.floor_divide, "FLOOR_MOD": np.mod, "POW STABLEHLO_POWER": np.power, "RIGHT_SHIFT": np.right_shift,
@@ -67,18 +62,10 @@ _MERGES: dict[str, Fold | None] = {
     ATAN2 PRELU SQUARED_DIFFERENCE STABLEHLO_AND STABLEHLO_CLAMP STABLEHLO_COMPARE STABLEHLO_OR STABLEHLO_SHIFT_LEFT
     """: None,
 }  # fmt: skip
-_WITH_ROLES: dict[str, tuple[Fold, Role]] = {
-    "ADD ADD_N STABLEHLO_ADD": (_sum, Role.ADD), "SUB STABLEHLO_SUBTRACT": (np.subtract, Role.SUBTRACT),
-    "MUL STABLEHLO_MULTIPLY": (np.multiply, Role.MULTIPLY), "DIV STABLEHLO_DIVIDE": (divide, Role.DIVIDE),
-    "MINIMUM STABLEHLO_MINIMUM": (np.minimum, Role.MINIMUM),
-    "LOGICAL_AND": (np.logical_and, Role.AND), "LOGICAL_OR": (np.logical_or, Role.OR),
-}  # fmt: skip
 for names, fold in _UNARY.items():
     entry(names, POINTWISE, partial(_unary, fold), foldable=True)
 for names, fold in _MERGES.items():
-    entry(names, BROADCASTING, partial(_merge, fold, Role.CELLWISE), foldable=True, tolerant=True)
-for names, (fold, role) in _WITH_ROLES.items():
-    entry(names, BROADCASTING, partial(_merge, fold, role), foldable=True, tolerant=True)
+    entry(names, BROADCASTING, partial(_merge, fold), foldable=True, tolerant=True)
 
 entry("DENSIFY", POINTWISE, lambda op: op[0])
 entry("HASHTABLE_FIND", POINTWISE, lambda op: ops.combine([op[1], op[2]]), foldable=True)
@@ -110,7 +97,4 @@ def select(op: Op) -> Results:
     return ops.choose(condition, op[1], op[2])
 
 
-@rule("ONE_HOT", foldable=True)
-def one_hot(op: Op) -> Results:
-    """Pointwise."""
-    return op[0].unsqueeze([op.attr("axis", -1)]).mix(op.attr("axis", -1), op.number(1))
+entry("ONE_HOT", POINTWISE, lambda op: ops.one_hot(op[0], op.attr("axis", -1), op.integer(1)), foldable=True)

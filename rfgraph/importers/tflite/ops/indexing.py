@@ -6,9 +6,7 @@ from rfgraph import ops
 from rfgraph.importers.tflite.call import Op, entry, rule
 from rfgraph.importers.tflite.ops.constants import zeros
 from rfgraph.ops import Results, Status, Value
-
-PICKS = "Picks fixed positions; dynamic if the data chooses along a spatial axis."
-WRITES = "Writes at fixed positions; dynamic if the data chooses along a spatial axis."
+from rfgraph.ops.summaries import DYNAMIC_SIZE, MIRRORS_SEQUENCES, PICKS, WRITES
 
 entry("GATHER_ND", PICKS, lambda op: ops.gather_nd(op[0], op[1]))
 entry("EMBEDDING_LOOKUP", PICKS, lambda op: ops.gather(op[1], op[0], 0))
@@ -18,19 +16,19 @@ entry(
     lambda op: ops.scatter_nd(zeros(op, tuple(op.ints(2))), op[0], op[1], replaces=False),
     foldable=True,
 )
-entry("MULTINOMIAL", "Mixes the last axis.", lambda op: ops.noisy(op[0].mix(-1, op.number(1))))
+entry("MULTINOMIAL", "Mixes the last axis.", lambda op: ops.noisy(op[0].mix(-1, op.integer(1))))
 entry(
     """
     EMBEDDING_LOOKUP_SPARSE HASHTABLE_LOOKUP LSH_PROJECTION NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 SKIP_GRAM
     UNIQUE custom/TFLite_Detection_PostProcess
     """,
-    "Dynamic, and so is its size.",
-    lambda op: [ops.data_driven(op.inputs) for _ in op.site.tensors],
+    DYNAMIC_SIZE,
+    lambda op: op.for_each_output(ops.data_driven(op.inputs)),
 )
-entry("WHERE", "Dynamic, and so is its size.", lambda op: op.constant(np.argwhere(op[0].array())))
+entry("WHERE", DYNAMIC_SIZE, lambda op: op.constant(np.argwhere(op[0].array())))
 entry(
     "REVERSE_SEQUENCE",
-    "Mirrors its axis; dynamic if the lengths vary or come from the data.",
+    MIRRORS_SEQUENCES,
     lambda op: ops.reverse_sequence(op[0], op[1], op.attr("seq_dim", 0)),
     complete=True,
 )
@@ -64,7 +62,7 @@ def sparse_to_dense(op: Op) -> Results:
 def segments(op: Op) -> Results:
     """Mixes its first axes; a bound if they are spatial, or dynamic if the data chooses the segments."""
     x, ids = op[0], op[1]
-    count = op.number(2) if op.optional(2) else int(ids.array().max(initial=-1)) + 1
+    count = op.integer(2) if op.optional(2) else int(ids.array().max(initial=-1)) + 1
     axes = range(ids.rank)
     mixed = x.doubted(axes, Status.BOUND if ids.key is None else Status.DYNAMIC).reduce(axes, keep=False)
     return mixed.unsqueeze([0]).mix(0, count)

@@ -8,8 +8,7 @@ from rfgraph.errors import MisfitError
 from rfgraph.graph.text import dims
 from rfgraph.importers.tflite.call import Op, entry, rule
 from rfgraph.ops import Results, Value
-
-REARRANGES, REPEATS, CUTS = "Rearranges.", "Repeats; global if it repeats a one-cell spatial axis.", "Cuts."
+from rfgraph.ops.summaries import CUTS, JOINS, REARRANGES, REPEATS
 
 
 def _pairs(op: Op, position: int) -> list[tuple[int, int]]:
@@ -28,6 +27,7 @@ def _pad(op: Op, mode: str) -> Results:
 
 
 entry("TRANSPOSE", REARRANGES, lambda op: ops.transpose(op[0], op.ints(1)))
+entry("SQUEEZE", REARRANGES, lambda op: ops.squeeze(op[0], op.attr("squeeze_dims", ())))
 entry("EXPAND_DIMS", REARRANGES, lambda op: op[0].unsqueeze(op.ints(1)))
 entry("REVERSE_V2", "Mirrors.", lambda op: ops.flip(op[0], op.ints(1)))
 entry("TILE", REPEATS, lambda op: ops.tile(op[0], op.ints(1)))
@@ -35,10 +35,10 @@ entry("BROADCAST_TO", REPEATS, lambda op: op[0].broadcast(tuple(op.ints(1))))
 entry("PACK", "Joins.", lambda op: ops.stack(op.site.operands, op.attr("axis", 0)))
 entry(
     "CONCATENATION",
-    "Joins. Zeros, a cache or the map's own ends beside a map count as padding.",
+    JOINS,
     lambda op: ops.concatenate(op.site.operands, op.attr("axis", 0)),
 )
-entry("SPLIT", CUTS, lambda op: ops.chunks(op[1], op.number(0), len(op.site.tensors)))
+entry("SPLIT", CUTS, lambda op: ops.chunks(op[1], op.integer(0), len(op.site.tensors)))
 entry("DEPTH_TO_SPACE", "Pixel shuffle.", partial(_shuffle, ops.depth_to_space))
 entry("SPACE_TO_DEPTH", "Pixel unshuffle.", partial(_shuffle, ops.space_to_depth))
 entry("SPACE_TO_BATCH_ND", REARRANGES, lambda op: ops.space_to_batch(op[0], op.ints(1), _pairs(op, 2)))
@@ -64,16 +64,10 @@ def reshape(op: Op) -> Results:
     return op[0].reshape([] if target == [0] else target)  # old files write a scalar's shape so
 
 
-@rule("SQUEEZE")
-def squeeze(op: Op) -> Results:
-    """Rearranges."""
-    return op[0].squeeze(op.stated("squeeze_dims") or [dim for dim, length in enumerate(op[0].shape) if length == 1])
-
-
 @rule("SPLIT_V")
 def split(op: Op) -> Results:
     """Cuts."""
-    x, sizes, axis = op[0], op.ints(1), op[0].dim(op.number(2))
+    x, sizes, axis = op[0], op.ints(1), op[0].dim(op.integer(2))
     rest = x.shape[axis] - sum(size for size in sizes if size != -1)
     return x.pieces(axis, [rest if size == -1 else size for size in sizes])
 
@@ -111,7 +105,7 @@ def strided_slice(op: Op) -> Results:
         elif marked("shrink_axis", place):
             x = _one_cell(x, x.dim(axis), 0 if marked("begin", place) else start)
         else:
-            end += start if op.attr("offset", False) else 0
+            end += start if op.flag("offset") else 0
             cut = slice(None if marked("begin", place) else start, None if marked("end", place) else end, step)
             x, axis = x.slice(x.dim(axis), range(x.shape[axis])[cut]), axis + 1
     return x

@@ -6,8 +6,7 @@ from functools import partial
 from rfgraph import ops
 from rfgraph.importers.tflite.call import Op, entry, rule
 from rfgraph.ops import Direction, Output, Results, Status, Value
-
-RECURS = "Reads all earlier steps, all later ones, or both; and carries state."
+from rfgraph.ops.summaries import RECURS
 
 
 def _states(op: Op) -> list[int]:
@@ -26,7 +25,7 @@ def _sweep(op: Op, sequences: Sequence[Value], states: Sequence[int], direction:
     ops.require_rank(op[0], 3)
     op.require_channels(op[0], 2, next(each for each in op.site.operands[1:] if each.rank == 2).shape[1])
     held = [each for each in op.site.operands[1:] if each.key is not None and each not in sequences]
-    time = 0 if op.attr("time_major", False) else 1
+    time = 0 if op.flag("time_major") else 1
     output, last = ops.recurrent(sequences, time, op[states[0]].shape[-1], direction, held)
     _update(op, states, last.parts)
     return output
@@ -43,7 +42,7 @@ def _both_ways(auxiliary: int, op: Op) -> Results:
     if len(sequences) > 1:
         for each in sweeps:
             each.status = Status.BOUND
-    return ops.concatenate([op.step(each) for each in sweeps], -1) if op.attr("merge_outputs", False) else sweeps
+    return ops.concatenate([op.step(each) for each in sweeps], -1) if op.flag("merge_outputs") else sweeps
 
 
 entry(

@@ -8,17 +8,14 @@ import numpy as np
 
 from rfgraph import ops
 from rfgraph.errors import MisfitError
-from rfgraph.graph.outputs import Role
 from rfgraph.graph.text import dims
 from rfgraph.importers.tflite.call import Op, entry, rule
-from rfgraph.ops import Results, Status
-
-REDUCES = "Reduces; global over a whole spatial axis."
-NORMALISES = "Normalises; global over a whole spatial axis."
+from rfgraph.ops import Results
+from rfgraph.ops.summaries import NORMALISES, RANKS, REDUCES
 
 
 def _reduce(fold: Callable[..., Any] | None, op: Op) -> Results:
-    return ops.reduce(op[0], sorted(set(map(op[0].dim, op.ints(1)))), bool(op.attr("keep_dims", False)), fold)
+    return ops.reduce(op[0], sorted(set(map(op[0].dim, op.ints(1)))), bool(op.flag("keep_dims")), fold)
 
 
 _FOLDS: dict[str, Callable[..., Any] | None] = {
@@ -27,6 +24,7 @@ _FOLDS: dict[str, Callable[..., Any] | None] = {
 }  # fmt: skip
 for names, fold in _FOLDS.items():
     entry(names, REDUCES, partial(_reduce, fold), foldable=True)
+entry("TOPK_V2", RANKS, lambda op: op.for_each_output(ops.top_k(op[0], -1, op.integer(1))), foldable=True)
 entry("LOG_SOFTMAX L2_NORMALIZATION", NORMALISES, lambda op: ops.normalise(op[0], [-1]), foldable=True)
 entry(
     "LOCAL_RESPONSE_NORMALIZATION",
@@ -40,27 +38,21 @@ def softmax(op: Op) -> Results:
     """Normalises; global over a whole spatial axis."""
     scores, beta = op[0], op.attr("beta", 0)
     if beta < 1:  # a small factor could keep a mask from closing them
-        scores = op.step(ops.combine([scores, op.constant(np.array(beta, np.float32))], np.multiply, Role.MULTIPLY))
+        scores = op.step(ops.arithmetic([scores, op.constant(np.array(beta, np.float32))], np.multiply))
     return ops.softmax(scores, [-1])
 
 
 @rule("CUMSUM", foldable=True)
 def cumulate(op: Op) -> Results:
     """Reads all earlier cells along its axis, or all later ones."""
-    return ops.cumulate(op[0], op.number(1), op.attr("reverse", False), op.attr("exclusive", False))
-
-
-@rule("TOPK_V2", foldable=True)
-def top_k(op: Op) -> Results:
-    """Mixes the last axis; dynamic if that is spatial."""
-    return [op[0].doubted([-1], Status.DYNAMIC).mix(-1, op.number(1)) for _ in range(2)]
+    return ops.cumulate(op[0], op.integer(1), op.flag("reverse"), op.flag("exclusive"))
 
 
 @rule("FULLY_CONNECTED", foldable=True)
 def fully_connected(op: Op) -> Results:
     """Mixes the last axis, or as many as its weights span."""
     x, (_, features) = op[0], op[1].shape
-    if not op.attr("keep_num_dims", False):
+    if not op.flag("keep_num_dims"):
         if x.size % features and op.knows_channels:
             raise MisfitError(f"it takes rows of {features} values, but gets {dims(x.shape)}", features)
         x = x.reshape((-1, x.shape[-1] if x.size % features else features))
@@ -73,5 +65,5 @@ def fully_connected(op: Op) -> Results:
 @rule("BATCH_MATMUL", foldable=True)
 def matmul(op: Op) -> Results:
     """Mixes the axis that it contracts; global if that is a whole spatial axis."""
-    a, b = (each.moved(-1, -2) if op.attr(name, False) else each for each, name in ((op[0], "adj_x"), (op[1], "adj_y")))
+    a, b = (each.moved(-1, -2) if op.flag(name) else each for each, name in ((op[0], "adj_x"), (op[1], "adj_y")))
     return ops.matmul(a, b, check=op.knows_channels)

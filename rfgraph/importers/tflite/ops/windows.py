@@ -8,6 +8,7 @@ from rfgraph.errors import RFGraphError
 from rfgraph.graph.steps import Reduction
 from rfgraph.importers.tflite.call import Op, entry, rule
 from rfgraph.ops import Coordinates, Kernel, Nearest, Output, Padding, Results, Value
+from rfgraph.ops.summaries import TRANSPOSED, WINDOW
 
 _PADDINGS: dict[int, Padding | int] = {0: Padding.SAME, 1: 0}
 
@@ -57,7 +58,7 @@ def depthwise(op: Op) -> Results:
     return _convolve(op, range(1, 3), _filters(op, 4).shape[3], 1)
 
 
-entry("CONV_3D", "Window.", lambda op: _convolve(op, range(3), _filters(op, 5).shape[4], op[1].shape[3]))
+entry("CONV_3D", WINDOW, lambda op: _convolve(op, range(3), _filters(op, 5).shape[4], op[1].shape[3]))
 
 
 @rule("AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D")
@@ -77,17 +78,17 @@ def _transposed(rank: int, tap_axes: range, channel_axis: int, op: Op) -> Result
     return _with_input_scale(op, 2, output)
 
 
-entry("TRANSPOSE_CONV", "Transposed window.", partial(_transposed, 4, range(1, 3), 0))
-entry("CONV_3D_TRANSPOSE", "Transposed window.", partial(_transposed, 5, range(3), 3))
+entry("TRANSPOSE_CONV", TRANSPOSED, partial(_transposed, 4, range(1, 3), 0))
+entry("CONV_3D_TRANSPOSE", TRANSPOSED, partial(_transposed, 5, range(3), 3))
 
 
 def _resize(filter: ops.Filter, half_pixel: Coordinates, op: Op) -> Results:
     coordinates, nearest = Coordinates.ASYMMETRIC, Nearest.FLOOR
-    if op.attr("align_corners", False):
-        if op.attr("half_pixel_centers", False):
+    if op.flag("align_corners"):
+        if op.flag("half_pixel_centers"):
             raise RFGraphError("it sets both align_corners and half_pixel_centers")
         coordinates, nearest = Coordinates.ALIGN_CORNERS, Nearest.ROUND_PREFER_CEIL
-    elif op.attr("half_pixel_centers", False):
+    elif op.flag("half_pixel_centers"):
         coordinates = half_pixel
     ops.require_rank(op[0], 4)
     return ops.resize(op[0], ops.to_sizes(op[0], (1, 2), op.ints(1)), ops.Sampling(filter, coordinates, nearest))
@@ -96,7 +97,7 @@ def _resize(filter: ops.Filter, half_pixel: Coordinates, op: Op) -> Results:
 entry("RESIZE_BILINEAR", "Resamples.", partial(_resize, ops.Filter.LINEAR, Coordinates.HALF_PIXEL))
 entry("RESIZE_NEAREST_NEIGHBOR", "Resamples.", partial(_resize, ops.Filter.NEAREST, Coordinates.HALF_PIXEL_UNSHIFTED))
 entry("DILATE", "Puts gaps between cells.", lambda op: ops.spaced(op[0], op.ints(1)))
-entry("REDUCE_WINDOW", "Window.", lambda op: ops.pool_each_dim(op[0], op.ints(2), op.ints(3), op.ints(4)))
+entry("REDUCE_WINDOW", WINDOW, lambda op: ops.pool_each_dim(op[0], op.ints(2), op.ints(3), op.ints(4)))
 
 
 @rule("STABLEHLO_REDUCE_WINDOW")
