@@ -31,7 +31,6 @@ SPEECH_MODEL = "facebook/wav2vec2-base-960h"
 MODELS = (
     "timm/resnet18.a1_in1k",
     "timm/resnet50.a1_in1k",
-    "microsoft/resnet-50",
     "timm/mobilenetv3_small_100.lamb_in1k",
     "timm/efficientnet_b0.ra_in1k",
     "timm/convnext_atto.d2_in1k",
@@ -47,12 +46,10 @@ class Features(torch.nn.Module):
         if name.startswith("timm/"):
             self.model = timm.create_model(f"hf_hub:{name}", pretrained=True)
         else:
-            model = transformers.AutoModel.from_pretrained(name)
-            self.model = getattr(model, "feature_extractor", model)
+            self.model = transformers.AutoModel.from_pretrained(name).feature_extractor
 
     def forward(self, x):
-        y = getattr(self.model, "forward_features", self.model)(x)
-        return getattr(y, "last_hidden_state", y)
+        return getattr(self.model, "forward_features", self.model)(x)
 
 
 def pictures():
