@@ -22,6 +22,7 @@ class Rule(Generic[CallT]):
     complete: bool = False  # an operand that it leaves unused has no effect; otherwise that reaches every output
     tolerant: bool = False  # it is also called when an operand's shape is unknown
     foldable: bool = False  # its work is bounded by its size, so the importer may really run it on constants
+    nests: bool = False  # it runs subgraphs, which may read tensors that are not among its inputs
 
 
 class Registry(Generic[CallT]):

@@ -109,6 +109,21 @@ def resample(
     return value.mapped(step)
 
 
+def resample_map(
+    x: Value,
+    sizes: Sequence[int],
+    grids: Sequence[Grid],
+    lobes: int,
+    antialias: bool = False,
+    repeats_edge: bool = True,
+) -> Output:
+    """The axes after the channels, each on a grid of its own. With `antialias` a lobe is as wide as the spacing."""
+    for axis, (size, grid) in enumerate(zip(sizes, grids, strict=True), 2):
+        lobe_width = max(grid.spacing, Fraction(1)) if antialias else Fraction(1)
+        x = resample(x, axis, size, grid, lobes, lobe_width, repeats_edge=repeats_edge)
+    return resampled(x)
+
+
 def resampled(value: Value, axes: Iterable[int] = ()) -> Output:
     """A window of one cell marks `axes` as spatial where only a rearrangement moved them."""
     for axis in axes:
@@ -148,6 +163,12 @@ def to_sizes(x: Value, axes: Iterable[int], sizes: Sequence[int]) -> list[Target
 def at_ratio(x: Value, targets: Iterable[Target], ratio: Fraction) -> list[Target]:
     """The same axes, all at one ratio, so that the picture keeps its proportions."""
     return [Target(target.axis, floor(x.shape[target.axis] * ratio + _HALF), ratio) for target in targets]
+
+
+def within(targets: Sequence[Target], box: Sequence[float]) -> list[Target]:
+    """The same, but of a part of the map. `box` lists every start and then every end, from 0 to 1; or is empty."""
+    sides = [meant(side) for side in box] or [Fraction(side) for side in (0, 1) for _ in targets]
+    return [target._replace(crop=(sides[at], sides[len(targets) + at])) for at, target in enumerate(targets)]
 
 
 def resize(x: Value, targets: Iterable[Target], sampling: Sampling = Sampling()) -> Output:  # noqa: B008

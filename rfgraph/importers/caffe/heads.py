@@ -5,11 +5,13 @@ from math import prod
 
 from rfgraph import ops
 from rfgraph.importers.caffe.rules import Call, entry, rule
+from rfgraph.ops import Results
 from rfgraph.ops.registry import Rule
+from rfgraph.ops.summaries import DYNAMIC
 
 
 @rule("Silence")
-def discard(call: Call) -> ops.Results:
+def discard(call: Call) -> Results:
     """Has no output, and its bottoms are not the net's."""
     return []
 
@@ -23,24 +25,24 @@ def discard(call: Call) -> ops.Results:
     """,
     tolerant=True,
 )
-def score(call: Call) -> ops.Results:
+def score(call: Call) -> Results:
     """Global. Another type named like a loss or an accuracy, whose tops nothing reads, is global as a `bound`."""
     return call.for_each_output(_scalar(call))
 
 
 @rule("SoftmaxWithLoss SoftmaxWithLossOHEM", tolerant=True)
-def softmax_loss(call: Call) -> ops.Results:
+def softmax_loss(call: Call) -> Results:
     """Global; a second top is the softmax."""
     if len(call.site.tensors) == 1:
         return _scalar(call)
-    return [_scalar(call), ops.normalise(call[0], [call.params("softmax_param").int("axis", 1)])]
+    return [_scalar(call), ops.normalise(call[0], [call.params_in("softmax_param").int("axis", 1)])]
 
 
 def _scalar(call: Call, status: ops.Status = ops.Status.EXACT) -> ops.Output:
     return ops.Output((), [bottom.everywhere(()) for bottom in call.data()], status=status)
 
 
-def _bounded_score(call: Call) -> ops.Results:
+def _bounded_score(call: Call) -> Results:
     return call.for_each_output(_scalar(call, ops.Status.BOUND))
 
 
@@ -56,9 +58,9 @@ def is_score(found: Rule[Call] | None) -> bool:
 
 
 @rule("PriorBox", complete=True)
-def prior_boxes(call: Call) -> ops.Results:
+def prior_boxes(call: Call) -> Results:
     """Reads only shapes."""
-    params = call.params("prior_box_param")
+    params = call.params
     ratios = [1, *params.floats("aspect_ratio")]
     if params.flag("flip", True):
         ratios += [1 / ratio for ratio in ratios]
@@ -67,10 +69,10 @@ def prior_boxes(call: Call) -> ops.Results:
 
 
 @rule("ROIPooling ROIAlign ROIWarping PSROIPooling")
-def roi_pooling(call: Call) -> ops.Results:
+def roi_pooling(call: Call) -> Results:
     """Dynamic."""
-    params = call.params("roi_pooling_param", "roi_align_param", "roi_warping_param", "psroi_pooling_param")
-    size = [params.int(f"pooled_{side}", params.int("group_size", 1)) for side in "hw"]
+    params = call.params_in("roi_pooling_param", "roi_align_param", "roi_warping_param", "psroi_pooling_param")
+    size = params.sides("pooled", params.int("group_size", 1))
     return ops.data_driven(call.bottoms, (call[1].shape[0], params.int("output_dim", call.image().shape[1]), *size))
 
 
@@ -82,10 +84,10 @@ entry(
     "Dynamic, and so is its size. Names ending in Layer are the `python_param` of a Python layer.",
     lambda call: call.for_each_output(ops.data_driven(call.bottoms)),
 )
-entry("FlowWarp", "Dynamic.", lambda call: ops.data_driven(call.bottoms, call[0].shape))
+entry("FlowWarp", DYNAMIC, lambda call: ops.data_driven(call.bottoms, call[0].shape))
 
 
 @rule("MultiStageMeanfield DenseCRF", tolerant=True)
-def dense_random_field(call: Call) -> ops.Results:
+def dense_random_field(call: Call) -> Results:
     """Pointwise, and global: every pair of positions is joined."""
-    return ops.Output(call[0].shape, [call[0], call[0].everywhere(call[0].shape)])
+    return ops.Output(call[0].shape, [call[0]]).also_reading([call[0]])

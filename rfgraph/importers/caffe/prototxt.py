@@ -64,6 +64,10 @@ class Block:
     def needed_ints(self, name: str) -> list[int]:
         return self.ints(name) or [self.int(name)]
 
+    def sides(self, stem: str, default: int) -> list[int]:
+        """For the height and the width: `stem_h` and `stem_w`."""
+        return [self.int(f"{stem}_h", default), self.int(f"{stem}_w", default)]
+
     def shape(self, name: str) -> tuple[int, ...]:
         return tuple(self.block(name).ints("dim"))
 

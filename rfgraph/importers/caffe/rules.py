@@ -46,7 +46,14 @@ class Call(ops.Call):
         ops.require_rank(x, 4)
         return x
 
-    def params(self, *names: str) -> Block:
+    @property
+    def params(self) -> Block:
+        """The block that is named after its type, as `crop_center_param` is after CropCenter."""
+        wanted = kind_of(self.layer.op) + "param"
+        return self.layer.params(*(field for field in self.layer.block.fields if kind_of(field) == wanted), wanted)
+
+    def params_in(self, *names: str) -> Block:
+        """The first of these blocks that it has."""
         return self.layer.params(*names)
 
     def stated(self, name: str) -> Any:

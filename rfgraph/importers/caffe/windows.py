@@ -9,12 +9,18 @@ from rfgraph.errors import RFGraphError
 from rfgraph.graph.constant import UnavailableError
 from rfgraph.importers.caffe.prototxt import Block
 from rfgraph.importers.caffe.rules import Call, entry, rule
-from rfgraph.ops.resizing import Grid, corner_grid, resample, resampled
+from rfgraph.ops import Results
+from rfgraph.ops.resizing import Grid, corner_grid, resample, resample_map, resampled
+from rfgraph.ops.summaries import DYNAMIC, TRANSPOSED, WINDOW
 from rfgraph.ops.windows import Rounding, mix_channels
 
 _CONVOLUTION_PARAMS = ("convolution_param", "convolution3d_param", "deformable_convolution_param", "local_param")
 _POOLING_PARAMS = ("pooling_param", "pooling3d_param")
 _FLOWNET_FILTERS = {"NEAREST": 0, "1": 0, "LINEAR": 1, "2": 1, "CUBIC": 2, "3": 2}  # lobes, by name and by number
+
+
+def _has_any_side(params: Block, name: str) -> bool:
+    return any(name + end in params for end in ("", "_h", "_w"))
 
 
 def _listed(params: Block, name: str, default: int | None) -> list[int]:
@@ -30,7 +36,7 @@ def _listed(params: Block, name: str, default: int | None) -> list[int]:
 
 def _kernel(params: Block, x: ops.Value, axis: int = 1) -> ops.Kernel:
     """The window over the dimensions after `axis`."""
-    aliases = [name for name in ("hole", "filter_stride") if any(name + end in params for end in ("", "_h", "_w"))]
+    aliases = [name for name in ("hole", "filter_stride") if _has_any_side(params, name)]
     fields = {"kernel_size": None, "stride": 1, "pad": 0, aliases[0] if aliases else "dilation": 1}
     lists = [_listed(params, name, default) for name, default in fields.items()]
     if "kernel_depth" in params:  # C3D has fields of its own for time, and the usual ones are for a frame
@@ -47,7 +53,7 @@ def _kernel(params: Block, x: ops.Value, axis: int = 1) -> ops.Kernel:
 
 def _convolve(call: Call, x: ops.Value, outputs: int = 0, groups: int = 0, transposed: bool = False) -> ops.Output:
     """`outputs` and `groups` replace the layer's own."""
-    params = call.params(*_CONVOLUTION_PARAMS)
+    params = call.params_in(*_CONVOLUTION_PARAMS)
     axis = x.dim(params.int("axis", 1))
     kernel = _kernel(params, x, axis)
     outputs, groups = outputs or params.int("num_output"), groups or params.int("group", 1)
@@ -60,7 +66,7 @@ def _convolve(call: Call, x: ops.Value, outputs: int = 0, groups: int = 0, trans
 
 
 @rule("Convolution NdConvolution DepthwiseConvolution", complete=True)
-def convolution(call: Call) -> ops.Results:
+def convolution(call: Call) -> Results:
     """Window; `hole` and `filter_stride` are dilations. A bottom with no top of its own is a fused sum."""
     if "pooling_param" in call.layer.block:
         call.warn("has a pooling_param, which is ignored as in BVLC Caffe; if its fork pools too, add a Pooling layer")
@@ -69,42 +75,26 @@ def convolution(call: Call) -> ops.Results:
     return ops.combine([call.step(_convolve(call, call[0])), *call.bottoms[1:]])
 
 
-entry(
-    "Deconvolution",
-    "Transposed window.",
-    lambda call: [_convolve(call, x, transposed=True) for x in call.bottoms],
-    complete=True,
-)
-entry(
-    "ConvolutionDepthwise",
-    "Window over each channel alone.",
-    lambda call: _convolve(call, call[0], call[0].shape[1], call[0].shape[1]),
-)
-
-
-entry("DeformableConvolution", "Dynamic.", lambda call: ops.deformed(call.bottoms, _convolve(call, call[0]).shape))
-
-
 @rule("Im2col")
-def image_to_columns(call: Call) -> ops.Results:
+def image_to_columns(call: Call) -> Results:
     """Window over each channel alone."""
-    params, x = call.params("convolution_param"), call[0]
+    params, x = call.params_in("convolution_param"), call[0]
     axis = x.dim(params.int("axis", 1))
     taps = prod(_kernel(params, x, axis).over(x.shape[axis + 1 :]).kernel)
     return _convolve(call, x, x.shape[axis] * taps, x.shape[axis])
 
 
 @rule("Local")
-def locally_connected(call: Call) -> ops.Results:
+def locally_connected(call: Call) -> Results:
     """Window with other weights at each position."""
     output = _convolve(call, call.image())
     output.constants = [ops.Value(output.shape or ())]
     return output
 
 
-def _pool(call: Call, x: ops.Value, rounding: Rounding | None = None) -> ops.Results:
+def _pool(call: Call, x: ops.Value, rounding: Rounding | None = None) -> Results:
     """A second top holds the places of the maxima. Without `rounding`, the layer's fields choose."""
-    params = call.params(*_POOLING_PARAMS)
+    params = call.params_in(*_POOLING_PARAMS)
     if params.flag("fused_eltwise", False):
         x = call.step(ops.combine(call.bottoms))
     if params.flag("global_pooling", False):
@@ -122,56 +112,58 @@ def _rounding(params: Block, kernel: ops.Kernel) -> Rounding:
     return ops.round_up_within if is_padded else ops.round_up
 
 
+def _clip(call: Call) -> ops.Value:
+    """The bottom of one of C3D's layers, which have no default for their window's length in time."""
+    if "kernel_depth" not in call.params_in(*_CONVOLUTION_PARAMS, *_POOLING_PARAMS):
+        raise UnavailableError("the field 'kernel_depth'")
+    return call[0]
+
+
+entry(
+    "Deconvolution", TRANSPOSED, lambda call: [_convolve(call, x, transposed=True) for x in call.bottoms], complete=True
+)
+entry(
+    "ConvolutionDepthwise",
+    "Window over each channel alone.",
+    lambda call: _convolve(call, call[0], call[0].shape[1], call[0].shape[1]),
+)
+entry("DeformableConvolution", DYNAMIC, lambda call: ops.deformed(call.bottoms, _convolve(call, call[0]).shape))
 entry(
     "Pooling",
     "Window that rounds up, unless `round_mode`, `ceil_mode` or `torch_pooling` says not to; or global.",
     lambda call: _pool(call, call[0]),
 )
 entry("NdPooling", "Window that rounds down.", lambda call: _pool(call, call[0], ops.round_toward_zero))
-
-
-def _clip(call: Call) -> ops.Value:
-    """The bottom of one of C3D's layers, which have no default for their window's length in time."""
-    if "kernel_depth" not in call.params(*_CONVOLUTION_PARAMS, *_POOLING_PARAMS):
-        raise UnavailableError("the field 'kernel_depth'")
-    return call[0]
-
-
-entry("Convolution3D", "Window.", lambda call: _convolve(call, _clip(call)))
-entry("Deconvolution3D", "Transposed window.", lambda call: _convolve(call, _clip(call), transposed=True))
+entry(
+    "SPP",
+    "Global: its bins grow with the map.",
+    lambda call: ops.pyramid_pool(call.image(), call.params.int("pyramid_height")),
+)
+entry("Convolution3D", WINDOW, lambda call: _convolve(call, _clip(call)))
+entry("Deconvolution3D", TRANSPOSED, lambda call: _convolve(call, _clip(call), transposed=True))
 entry("Pooling3D", "Window that always rounds up.", lambda call: _pool(call, _clip(call), ops.round_up))
 
 
 @rule("LRN")
-def local_response_norm(call: Call) -> ops.Results:
+def local_response_norm(call: Call) -> Results:
     """Mixes neighbouring channels; a window with `WITHIN_CHANNEL`."""
-    params = call.params("lrn_param")
-    size = params.int("local_size", 5)
-    if params.word("norm_region") in ("WITHIN_CHANNEL", "1"):
+    size = call.params.int("local_size", 5)
+    if call.params.word("norm_region") in ("WITHIN_CHANNEL", "1"):
         return ops.pool(call[0], ops.Kernel((size, size), padding=[((size - 1) // 2, size // 2)] * 2))
     return ops.across_channels(call[0], size)
 
 
-@rule("SPP")
-def spatial_pyramid(call: Call) -> ops.Results:
-    """Global: its bins grow with the map."""
-    return ops.pyramid_pool(call.image(), call.params("spp_param").int("pyramid_height"))
-
-
-def _correlation(call: Call, is_along_rows: bool) -> ops.Results:
-    params = call.params("correlation_param")
+def _correlation(call: Call, is_along_rows: bool) -> Results:
+    params = call.params_in("correlation_param")
     farthest, step, pad = params.int("max_displacement"), params.int("stride_2", 1), params.int("pad", 0)
     radius = farthest // step
     shifts = range(-radius * step, radius * step + 1, step)
-    if not is_along_rows:
-        shifts_by_axis, margins = [shifts, shifts], [pad - farthest] * 2
-    else:
+    shifts_by_axis, margins = [shifts, shifts], [pad - farthest] * 2
+    if is_along_rows:
         # Looking left, the fork starts a step too far, and so never tries a shift of 0.
         one_way = {-1: range(shifts.start - step, 0, step), 1: shifts[radius:]}
-        shifts_by_axis, margins = (
-            [range(1), one_way.get(params.int("single_direction", 0), shifts)],
-            [0, pad - farthest],
-        )
+        shifts_by_axis = [range(1), one_way.get(params.int("single_direction", 0), shifts)]
+        margins = [0, pad - farthest]
     patch = ops.Kernel(params.int("kernel_size"), params.int("stride_1", 1), margins)
     return ops.correlate(call.image(0), call.image(1), patch, shifts_by_axis)
 
@@ -187,10 +179,10 @@ def _window_behind(call: Call) -> ops.Kernel | None:
 
 
 @rule("Unpooling")
-def unpooling(call: Call) -> ops.Results:
+def unpooling(call: Call) -> Results:
     """Puts each cell where the mask says; without one, at the start of its window or, unless MAX, all over it."""
-    params, x = call.params("unpooling_param"), call.image()
-    sizes = [params.int(f"unpool_{side}", params.int("unpool_size", 0)) for side in "hw"]
+    params, x = call.params, call.image()
+    sizes = params.sides("unpool", params.int("unpool_size", 0))
     is_max = params.word("unpool", "MAX") in ("MAX", "0")
     mask = call.image(1) if is_max and len(call.bottoms) > 1 else None
     kernel = (mask and _window_behind(call)) or _kernel(params, x)
@@ -200,14 +192,13 @@ def unpooling(call: Call) -> ops.Results:
 
 
 @rule("Upsample")
-def upsample(call: Call) -> ops.Results:
+def upsample(call: Call) -> Results:
     """Nearest resampling; with a second bottom, SegNet's unpooling."""
-    params, x = call.params("upsample_param"), call.image()
+    params, x = call.params, call.image()
     if len(call.bottoms) == 1:
-        if any(name in params for name in ("stride", "stride_h", "stride_w")):
-            return ops.resize(x, ops.by_scales(x, (2, 3), _for_each_side(params, "stride", 2)))
-        return ops.resize(x, ops.by_scales(x, (2, 3), _for_each_side(params, "scale", 1)))
-    scales = _for_each_side(params, "scale", 2)
+        name, default = ("stride", 2) if _has_any_side(params, "stride") else ("scale", 1)
+        return ops.resize(x, ops.by_scales(x, (2, 3), params.sides(name, params.int(name, default))))
+    scales = params.sides("scale", params.int("scale", 2))
     sizes = [
         params.int(f"upsample_{side}", length * scale - params.flag(f"pad_out_{side}", False))
         for side, length, scale in zip("hw", x.shape[2:], scales)
@@ -215,14 +206,10 @@ def upsample(call: Call) -> ops.Results:
     return ops.unpool(x, call[1], _window_behind(call) or ops.Kernel(scales, scales), sizes)
 
 
-def _for_each_side(params: Block, name: str, default: int) -> list[int]:
-    return [params.int(f"{name}_{side}", params.int(name, default)) for side in "hw"]
-
-
 @rule("Interp", complete=True)
-def interpolation(call: Call) -> ops.Results:
+def interpolation(call: Call) -> Results:
     """Bilinear resampling with aligned corners."""
-    params = call.params("interp_param")
+    params = call.params
     x = ops.pad(call.image(), (2, 3), [(min(params.int("pad_beg", 0), 0), min(params.int("pad_end", 0), 0))] * 2)
     shrink, zoom = params.int("shrink_factor", 1), params.int("zoom_factor", 1)
     factors = sum(name in params for name in ("shrink_factor", "zoom_factor"))
@@ -241,41 +228,35 @@ def interpolation(call: Call) -> ops.Results:
     return resampled(x)
 
 
-def _wanted_size(call: Call, params: Block, prefix: str = "") -> list[int]:
+def _wanted_size(call: Call, prefix: str = "") -> list[int]:
     """The height and width of a second bottom, or else those that the fields state."""
     if len(call.bottoms) > 1:
         return list(call.image(1).shape[2:])
-    return [params.int(prefix + side) for side in ("height", "width")]
+    return [call.params.int(prefix + side) for side in ("height", "width")]
 
 
 @rule("MaskResize")
-def mask_resize(call: Call) -> ops.Results:
+def mask_resize(call: Call) -> Results:
     """Bilinear resampling from the first cell on."""
-    x, sizes = call.image(), _wanted_size(call, call.params("mask_resize_param"), "output_")
+    x, sizes = call.image(), _wanted_size(call, "output_")
     return ops.resize(x, ops.to_sizes(x, (2, 3), sizes), ops.Sampling(ops.Filter.LINEAR))
 
 
 @rule("Resample", complete=True)
-def flownet_resample(call: Call) -> ops.Results:
+def flownet_resample(call: Call) -> Results:
     """Nearest, bilinear or cubic resampling, antialiased by default."""
-    params, x = call.params("resample_param"), call.image()
-    sizes, lobes = _wanted_size(call, params), _FLOWNET_FILTERS.get(params.word("type", "LINEAR"))
+    x, sizes, lobes = call.image(), _wanted_size(call), _FLOWNET_FILTERS.get(call.params.word("type", "LINEAR"))
     if lobes is None:
         raise UnavailableError("a 'type' of NEAREST, LINEAR or CUBIC")
     spacings = [Fraction(length, size) for length, size in zip(x.shape[2:], sizes)]
     # The fork centres each axis by the other's spacing. Its nearest cell is the floor of half a cell further on.
-    for axis, size, spacing, other in zip((2, 3), sizes, spacings, reversed(spacings)):
-        grid = Grid(spacing, (other - 1) / 2 if lobes else other / 2)
-        width = max(spacing, Fraction(1)) if params.flag("antialias", True) else Fraction(1)
-        x = resample(x, axis, size, grid, lobes, width, repeats_edge=False)
-    return resampled(x)
+    grids = [Grid(own, (other - 1) / 2 if lobes else other / 2) for own, other in zip(spacings, reversed(spacings))]
+    return resample_map(x, sizes, grids, lobes, call.params.flag("antialias", True), repeats_edge=False)
 
 
 @rule("Downsample", complete=True)
-def flownet_downsample(call: Call) -> ops.Results:
+def flownet_downsample(call: Call) -> Results:
     """Antialiased bilinear resampling with aligned corners."""
-    x = call.image()
-    for axis, size in enumerate(_wanted_size(call, call.params("downsample_param"), "top_"), 2):
-        grid = corner_grid(x.shape[axis], size)
-        x = resample(x, axis, size, grid, 1, max(grid.spacing, Fraction(1)), repeats_edge=False)
-    return resampled(x)
+    x, sizes = call.image(), _wanted_size(call, "top_")
+    grids = [corner_grid(length, size) for length, size in zip(x.shape[2:], sizes)]
+    return resample_map(x, sizes, grids, lobes=1, antialias=True, repeats_edge=False)

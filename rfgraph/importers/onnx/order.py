@@ -18,9 +18,8 @@ def names_read(proto: Proto, inner_only: bool = False) -> Iterator[str]:
             graph = attribute.g
             own = {as_text(each.name) for each in (*graph.input, *graph.initializer)}
             own.update(as_text(name) for node in graph.node for name in node.output)
-            read = [name for node in graph.node for name in names_read(node)] + [
-                as_text(each.name) for each in graph.output
-            ]
+            read = [name for node in graph.node for name in names_read(node)]
+            read += [as_text(each.name) for each in graph.output]
             yield from (name for name in read if name not in own)
 
 
@@ -36,6 +35,5 @@ def in_order(nodes: Sequence[Proto]) -> Iterable[Proto]:
         return [nodes[at] for at in nx.lexicographical_topological_sort(order)]
     except nx.NetworkXUnfeasible:
         names = [as_text(nodes[at].name or nodes[at].output[0]) for at, _ in nx.find_cycle(order)[:6]]
-        raise RFGraphError(
-            f"the layers form a cycle ({' -> '.join([*names, names[0]])}); export the model again"
-        ) from None
+        cycle = " -> ".join([*names, names[0]])
+        raise RFGraphError(f"the layers form a cycle ({cycle}); export the model again") from None

@@ -81,11 +81,8 @@ class Store:
                     return np.frombuffer(self._read_own(data_start, data_start + size), dtype)
                 limits.require(end - start, limits.STRUCTURE_BYTES, f"the stored size of '{name}'")
                 tensor = pb.TensorProto.FromString(self._read_own(start, max(start, end)))
-            raw = (
-                self._side_bytes(name, entries, size)
-                if tensor.data_location == pb.TensorProto.EXTERNAL
-                else tensor.raw_data
-            )
+            is_beside = tensor.data_location == pb.TensorProto.EXTERNAL
+            raw = self._side_bytes(name, entries, size) if is_beside else tensor.raw_data
         except (OSError, DecodeError):
             place = f"the side file '{entries['location']}'" if "location" in entries else "the model file"
             raise UnavailableError(f"the values of '{name}' from {place}, which cannot be read") from None

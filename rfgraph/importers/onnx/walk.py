@@ -23,7 +23,7 @@ from rfgraph.importers.onnx.tensors import Store
 from rfgraph.ops.builder import Builder, Site
 from rfgraph.ops.registry import Results, Rule
 
-_WITH_SUBGRAPHS = frozenset(("If", "Loop", "Scan", "SequenceMap"))
+_WITH_SUBGRAPHS = frozenset(rule.name for rule in RULES if rule.nests)
 
 
 class OnnxModel:
@@ -39,13 +39,12 @@ class OnnxModel:
         self.proto, self.store = proto, store
         self.functions = {(_domain(each.domain), each.name, each.overload): each for each in proto.functions}
         stored = {tensor.name for tensor in graph.initializer} | {each.values.name for each in graph.sparse_initializer}
-        self.inputs = {as_text(info.name): _declared(info) for info in graph.input if info.name not in stored}
-        if not self.inputs:
+        fed = [info for info in graph.input if info.name not in stored]
+        if not fed:
             raise RFGraphError("the model has no inputs")
-        first = next(info for info in graph.input if info.name not in stored)
-        name = as_text(first.name)
-        self.inputs[name] = with_usual_size(self.inputs[name], proto)
-        self.takes_tokens = first.type.tensor_type.elem_type in (pb.TensorProto.INT32, pb.TensorProto.INT64)
+        self.inputs = {as_text(info.name): _declared(info) for info in fed}
+        self.inputs[as_text(fed[0].name)] = with_usual_size(_declared(fed[0]), proto)
+        self.takes_tokens = fed[0].type.tensor_type.elem_type in (pb.TensorProto.INT32, pb.TensorProto.INT64)
 
     def __getstate__(self) -> bytes:
         return without_weights(self.proto, self.store)
@@ -55,19 +54,16 @@ class OnnxModel:
 
     @cached_property
     def declared(self) -> dict[str, Declared]:
-        return {
-            as_text(info.name): _declared(info) for info in (*self.proto.graph.value_info, *self.proto.graph.output)
-        }
+        graph = self.proto.graph
+        return {as_text(info.name): _declared(info) for info in (*graph.value_info, *graph.output)}
 
     @cached_property
     def places(self) -> dict[str, Place]:
         return places(self.proto.graph)
 
     def build(self, builder: Builder) -> Sequence[Value]:
-        scope = Scope(
-            self, self.store, builder, {name: builder.input(name) for name in self.inputs}, _opsets(self.proto)
-        )
-        return scope.run(self.proto.graph)
+        values: dict[str, Value | None] = {name: builder.input(name) for name in self.inputs}
+        return Scope(self, self.store, builder, values, _opsets(self.proto)).run(self.proto.graph)
 
 
 @dataclass(eq=False, repr=False)
@@ -155,24 +151,19 @@ class Scope:
             rule = Rule(op, domain, "Its body.", partial(self._call, function), complete=True, tolerant=True)
         elif rule is None or op in _WITH_SUBGRAPHS:
             operands += self.captured(proto)
-        results = node.run(rule)
-        for output, value in zip(outputs, results):
-            self.values[output] = value
+        self.values.update(zip(outputs, node.run(rule)))
 
     def _call(self, function: Proto, node: Node) -> Results:
         if any(function is caller for caller in self.callers):
             raise RFGraphError(f"the function {as_text(function.name)} calls itself")
         limits.require(len(self.callers) + 1, limits.NESTING, "the nesting of functions")
-        body = Scope(
-            self.model,
-            self.store,
-            self.builder,
-            {as_text(name): node.optional(position) for position, name in enumerate(function.input)},
-            self.opsets | _opsets(function),
-            f"{node.site.name}/",
-            {attribute.name: attribute for attribute in function.attribute_proto} | node.attributes,
-            (*self.callers, function),
-            self.place,
+        body = replace(
+            self,
+            values={as_text(name): node.optional(position) for position, name in enumerate(function.input)},
+            opsets=self.opsets | _opsets(function),
+            prefix=f"{node.site.name}/",
+            arguments={attribute.name: attribute for attribute in function.attribute_proto} | node.attributes,
+            callers=(*self.callers, function),
         )
         body._run_nodes(function.node)
         return body._outputs(function.output, "its function")

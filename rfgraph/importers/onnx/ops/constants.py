@@ -41,7 +41,7 @@ def constant(node: Node) -> Results:
 @rule("Shape", complete=True)
 def shape(node: Node) -> Results:
     """Reads only the shape."""
-    return node.constant(list(node[0].shape[node.attr("start", 0) : node.attr("end", None)]))
+    return node.constant(list(node[0].shape[node.attr("start", 0) : node.stated("end")]))
 
 
 @rule("ConstantOfShape")

@@ -9,7 +9,7 @@ from rfgraph.importers.onnx.node import Node, rule
 from rfgraph.ops import Results, Value, control, flip, loops
 
 
-@rule("If", complete=True, tolerant=True)
+@rule("If", complete=True, tolerant=True, nests=True)
 def branch(node: Node) -> Results:
     """The branch that a known condition chooses, else the union of both."""
     truth, misfits = control.truth(node[0]), len(node.builder.misfits)
@@ -19,7 +19,7 @@ def branch(node: Node) -> Results:
     return control.either(node.builder, node[0], branches, misfits)
 
 
-@rule("Loop", complete=True)
+@rule("Loop", complete=True, nests=True)
 def loop(node: Node) -> Results:
     """Its body, pass by pass, or a recurrent layer if it steps along a sequence; dynamic if the data ends it."""
 
@@ -30,7 +30,7 @@ def loop(node: Node) -> Results:
     return loops.loop(node, body, [node[at] for at in range(2, len(node.inputs))], limit, node.optional(1))
 
 
-@rule("Scan", complete=True)
+@rule("Scan", complete=True, nests=True)
 def scan(node: Node) -> Results:
     """Its body at each step, and through its state all earlier steps."""
     if node.opset >= 9:

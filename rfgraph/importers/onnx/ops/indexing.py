@@ -10,7 +10,7 @@ from rfgraph.ops.summaries import DYNAMIC, DYNAMIC_SIZE, PICKS, WRITES
 
 
 def _replaces(node: Node) -> bool:
-    return bool(node.attr("reduction", "none") == "none")
+    return node.stated("reduction") in (None, "none")
 
 
 def _regions(node: Node, size: list[int]) -> Results:

@@ -30,14 +30,14 @@ entry(
     "Joins.",
     lambda node: ops.concatenate(node.given(*range(2, len(node.inputs), 3)), node.attr("axis")),
 )
-entry("DepthToSpace", "Pixel shuffle.", partial(_shuffle, ops.depth_to_space))
-entry("SpaceToDepth", "Pixel unshuffle.", partial(_shuffle, ops.space_to_depth))
-entry("Concat", JOINS, lambda node: ops.concatenate(node.site.operands, node.attr("axis", 1)))
 foldable_entry(
     "CenterCropPad",
     "Cuts or pads.",
     lambda node: ops.centre(node[0], node.attr("axes", range(node[0].rank)), node.ints(1)),
 )
+entry("DepthToSpace", "Pixel shuffle.", partial(_shuffle, ops.depth_to_space))
+entry("SpaceToDepth", "Pixel unshuffle.", partial(_shuffle, ops.space_to_depth))
+entry("Concat", JOINS, lambda node: ops.concatenate(node.site.operands, node.attr("axis", 1)))
 entry("nchwc/ReorderInput", CHANNELS, lambda node: node[0].moved(-1, 1) if node.flag("channels_last") else node[0])
 
 

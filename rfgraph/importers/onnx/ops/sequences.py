@@ -46,7 +46,7 @@ def join(node: Node) -> Results:
     return joined(items_of(node[0]), node.attr("axis"))
 
 
-@rule("SequenceMap", complete=True)
+@rule("SequenceMap", complete=True, nests=True)
 def map_over(node: Node) -> Results:
     """Its body, once for each tensor."""
     passes = [

@@ -1,7 +1,6 @@
 """Convolutions, pools and resizes."""
 
 from collections.abc import Sequence
-from fractions import Fraction
 from functools import partial
 
 from rfgraph import ops
@@ -9,6 +8,7 @@ from rfgraph.errors import MisfitError, RFGraphError
 from rfgraph.graph.text import dims
 from rfgraph.importers.onnx.node import Node, entry, rule
 from rfgraph.ops import Coordinates, Filter, Kernel, Nearest, Output, Padding, Results, Value, resizing
+from rfgraph.ops.composites import unpool_at
 from rfgraph.ops.summaries import WINDOW
 
 RESAMPLES = "Resamples: nearest, linear or cubic, in every coordinate mode, with or without antialiasing."
@@ -109,19 +109,8 @@ def transposed_convolution(node: Node) -> Results:
 @rule("MaxUnpool")
 def unpool(node: Node) -> Results:
     """Transposed window of the pool that chose the indices; dynamic if no pool did."""
-    x, indices, own = node[0], node[1], _kernel(node, node.attr("kernel_shape"))
-    sizes = tuple(node.ints(2)[2:] or ops.unpooled_sizes(x, own))
-    shape, pool = (*x.shape[:2], *sizes), node.pool_behind(indices)
-    if indices.key is None:
-        empty = node.constant(0).broadcast(shape).reshape([-1])
-        written = ops.scatter_elements(empty, indices.reshape([-1]), x.reshape([-1]), 0)
-        return node.step(written).reshape(shape)
-    # The indices count cells of the pool's input, so they keep their meaning only on a map of that size.
-    if pool is None or pool.geometry is None or pool.shape != x.shape:
-        return ops.data_driven(node.inputs, shape)
-    if tuple(window.length for window in pool.windows) != sizes and pool.geometry != own.over(sizes):
-        return ops.data_driven(node.inputs, shape)
-    return ops.unpool(x, indices, Kernel(*pool.geometry), sizes)
+    kernel = _kernel(node, node.attr("kernel_shape"))
+    return unpool_at(node, node[0], node[1], kernel, node.ints(2)[2:] or ops.unpooled_sizes(node[0], kernel))
 
 
 @rule("DeformConv")
@@ -139,11 +128,8 @@ def causal_convolution(node: Node) -> Results:
 def _upsample(node: Node) -> Results:
     """Also Resize before opset 11."""
     scales = node.numbers(1, "scales") or [1, 1, node.attr("height_scale"), node.attr("width_scale")]
-    sampling = ops.Sampling(
-        node.choice("mode", FILTERS, "nearest"),
-        node.choice("coordinate_transformation_mode", _COORDINATES, "asymmetric"),
-        Nearest.OUTWARD,
-    )
+    coordinates = node.choice("coordinate_transformation_mode", _COORDINATES, "asymmetric")
+    sampling = ops.Sampling(node.choice("mode", FILTERS, "nearest"), coordinates, Nearest.OUTWARD)
     return ops.resize(node[0], ops.by_scales(node[0], _resized_axes(node, scales), scales), sampling)
 
 
@@ -157,8 +143,7 @@ def _resize(node: Node) -> Results:
         if choose := node.choice("keep_aspect_ratio_policy", policies, "stretch"):
             targets = resizing.at_ratio(x, targets, choose(target.ratio for target in targets))
     if node.stated("coordinate_transformation_mode") == "tf_crop_and_resize":
-        roi = [*map(resizing.meant, node.numbers(1) or ())] or [Fraction(side) for side in (0, 1) for _ in targets]
-        targets = [each._replace(crop=(roi[at], roi[len(targets) + at])) for at, each in enumerate(targets)]
+        targets = resizing.within(targets, node.numbers(1) or ())
     shape = node.choice("mode", FILTERS, "nearest")
     sampling = ops.Sampling(
         Filter.LINEAR if shape is Filter.CUBIC and node.stated("cubic_coeff_a") == 0 else shape,  # no outer lobes
