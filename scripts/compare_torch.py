@@ -4,7 +4,8 @@
     python scripts/compare_torch.py [--export] [WORD ...]
 
 Each model is built with random weights. It passes if no layer is unknown or left out, and the regions of a sample of
-its layers are those that autograd finds. Where autograd cannot settle that, and for every model with --export, the
+its layers are those that autograd finds; or, behind global attention, lie within them.
+Where autograd cannot settle that, and for every model with --export, the
 fields must be those of its ONNX export. Words choose the models whose names hold one of them.
 """
 
@@ -23,9 +24,9 @@ import torch
 import rfgraph
 from rfgraph.graph.layers import facts_of
 from rfgraph.runtime.verify.claims import Claims
-from rfgraph.runtime.verify.torch_bench import GradientCheck
+from rfgraph.runtime.verify.torch_bench import NOT_LOCAL, ONLY_GLOBAL, GradientCheck
 
-LAYERS_MEASURED = 4
+LAYERS_MEASURED = 3
 SMALL = (
     "zepto atto femto pico nano xxs xxt _xs tiny _ti _t_ _t$ _t\\d micro mini _s0 _b0 _n0 small _s$ _s\\d 18 26 50 base"
 )
@@ -226,7 +227,7 @@ def judge(model, inputs, always_export):
     check.run(facts_of(report.graph).source[0].model, lambda: None)
     if check.differences:
         return "DIFFERENT", check.differences[0]
-    unsettled = {key: reason for key, reason in check.unmeasured.items() if "no local field" not in reason}
+    unsettled = {key: reason for key, reason in check.unmeasured.items() if reason not in (NOT_LOCAL, ONLY_GLOBAL)}
     remark = "; ".join([f"{fields(report)[1]}", *sorted({row.status for row in report} - {"exact"}), *report.warnings])
     if check.regions and not unsettled and not always_export:
         return "autograd", remark

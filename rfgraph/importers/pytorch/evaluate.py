@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import prod
 from typing import Any
@@ -23,6 +23,12 @@ class Evaluator:
 
     def __init__(self) -> None:
         self._known: dict[Version, torch.Tensor] = {}
+        # Those that the running code still holds are kept, or each look at a value would start from the input again.
+        self.in_use: Callable[[], set[Version]] = set
+
+    def finish_run(self) -> None:
+        self.in_use = set
+        self._known = {version: tensor for version, tensor in self._known.items() if not version.is_data}
 
     def tensor(self, version: Version) -> torch.Tensor:
         return self._tensors([version])[version]
@@ -45,15 +51,18 @@ class Evaluator:
         largest = max([prod(version.layout.shape) for version in uses if version.operation or version.input] or [0])
         if largest > limits.REAL_TENSOR:
             raise UnavailableError(f"a tensor of {largest:,} elements, past the limit of {limits.REAL_TENSOR:,}")
+        in_use = self.in_use()
         with for_real():
             held = {version: self._at_hand(version) for version in uses if not version.operation or is_at_hand(version)}
             for operation in operations:
                 held.update(zip(operation.results, leaves(carry_out(operation, held), torch.Tensor)))
                 uses.subtract(operation.operands)
                 for operand in operation.operands:
-                    if not uses[operand]:
+                    if not uses[operand] and operand not in in_use:
                         held.pop(operand, None)
+        self._known = {each: tensor for each, tensor in self._known.items() if not each.is_data or each in in_use}
         self._known |= {each: held[each] for each in wanted if held[each].numel() <= _KEPT_ELEMENTS}
+        self._known |= {each: held[each] for each in in_use & held.keys()}
         return held
 
     def _at_hand(self, version: Version) -> torch.Tensor:

@@ -85,18 +85,3 @@ class _Walk(Interpreter):
             for visit in visits:
                 visit.outputs = [recorder.version(result)]
         return result
-
-    def call_function(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if isinstance(target, torch._ops.HigherOrderOperator) and self._recorder is not None:
-            return _higher_order(target.__name__, args)
-        return super().call_function(target, args, kwargs)
-
-
-def _higher_order(name: str, args: tuple[Any, ...]) -> Any:
-    if name == "cond":
-        condition, if_true, if_false, operands = args
-        return (if_true if condition else if_false)(*operands)
-    if name not in ("wrap_with_set_grad_enabled", "wrap_with_autocast"):
-        raise RFGraphError(f"rfgraph cannot follow the program's {name}; pass the module itself")
-    body = next(at for at, each in enumerate(args) if isinstance(each, torch.nn.Module))
-    return args[body](*args[body + 1 :])

@@ -20,6 +20,7 @@ from rfgraph.importers.pytorch import naming
 from rfgraph.importers.pytorch.call import Aten
 from rfgraph.importers.pytorch.evaluate import Evaluator, as_array, content_of, for_real
 from rfgraph.importers.pytorch.record import Operation, Version, Visit, history, leaves, mapped
+from rfgraph.importers.pytorch.recorder import Peek
 from rfgraph.importers.pytorch.table import is_copy, is_random, may_hold_lengths, rule_for
 from rfgraph.ops.builder import Builder, Site
 from rfgraph.ops.registry import Results, Rule
@@ -40,10 +41,11 @@ class Run:
     outputs: dict[str, Version]  # by their place in what the module returns; "" if that is one tensor
     visits: list[Visit]
     modules: Mapping[str, int | None]  # by path, the `id` of each, if it is a live one
-    peeks: list[str]  # as in `Recorder`
+    peeks: list[Peek]
     evaluator: Evaluator
     failure: Failure | None
-    writes_stored: bool
+    writes_stored: bool  # as in `Recorder`
+    keeps_state: bool
     keys: dict[Version, str] = field(default_factory=dict)  # the layer that each became, once it is lowered
 
 
@@ -64,8 +66,11 @@ class Lowering:
 
     def outputs(self) -> list[Value]:
         run, builder = self._run, self._builder
+        before_peek = len(builder.layers)
         for operation in self._operations:
             self._lower(operation)
+            if run.peeks and 0 < operation.number <= run.peeks[0].after:
+                before_peek = len(builder.layers)
         if run.failure is not None:
             self._misfit(run.failure)
         outputs = [self._value(version) for version in run.outputs.values()]
@@ -73,7 +78,11 @@ class Lowering:
         top = [visit for visit in run.visits if not visit.path]
         for key, names in naming.aliases(self._visits, top, run.modules, run.keys).items():
             builder.layers[key].aliases = tuple(names)
-        self._note_peeks(outputs)
+        if run.peeks:
+            self._note_peeks(outputs, before_peek)
+        if run.keeps_state:
+            builder.warnings.append("the model keeps state from call to call; history through that is not shown")
+            self._leave_unproved(outputs, len(self._inputs), "may depend on state that earlier calls have left")
         return outputs
 
     def _value(self, version: Version) -> Value:
@@ -107,10 +116,9 @@ class Lowering:
         site = Site(name, operator.name, tensors, [*leaves(read, Value), *settings], declared=shapes.get)
         visit = operation.visit
         site.module = "" if visit is None else visit.path
-        if visit is not None and self._visits.get(visit) == name:
-            site.family = next((each for each in visit.classes if each in self._builder.assumptions), visit.classes[0])
-        elif visit is not None and operator.name == visit.classes[0]:
-            site.family = next((each for each in visit.classes if each in self._builder.assumptions), "")
+        if visit is not None and (self._visits.get(visit) == name or operator.name == visit.classes[0]):
+            assumed = (each for each in (visit.path, *visit.classes) if each in self._builder.assumptions)
+            site.family = next(assumed, visit.classes[0])  # it is all that its module does
         return Aten(self._builder, site, operation, arguments)
 
     def _tensor_name(self, version: Version, layer: str, position: int) -> str:
@@ -185,19 +193,24 @@ class Lowering:
         call.site.tolerant = True
         self._builder.layer(call.site, partial(_refuse, failure.reason, rule_for(operation.operator), call))
 
-    def _note_peeks(self, outputs: Sequence[Value]) -> None:
+    def _note_peeks(self, outputs: Sequence[Value], layers_before: int) -> None:
         """The layers are those of one path. Another input may take another, so no verdict can be proved."""
-        if not self._run.peeks:
-            return
-        first, others = self._run.peeks[0], len(set(self._run.peeks)) - 1
-        where = first + (f", and {others} more" if others else "")
+        first, *others = dict.fromkeys(peek.place for peek in self._run.peeks)
+        where = first + (f", and {len(others)} more" if others else "")
         self._builder.warnings.append(
             f"the model's code reads values that come from its input ({where}), so it was run that far on real "
             "tensors. The figures are for the path that it took, and leave out what it did with those values"
         )
-        for output in outputs:
-            if output.key is not None:
-                self._builder.layers[output.key].unproved = f"follows code that reads the data ({first})"
+        self._leave_unproved(outputs, layers_before, f"follows code that reads the data ({first})")
+
+    def _leave_unproved(self, outputs: Sequence[Value], start: int, reason: str) -> None:
+        """Marks every way to an output, and to any layer from number `start` on."""
+        layers, ends = self._builder.layers, {output.key for output in outputs}
+        for layer in layers.values():
+            if layer.order < start and layer.key not in ends:
+                continue
+            if any(layers[link.source].order < start for link in layer.links):
+                layer.unproved = reason
 
 
 def _uncopied(version: Version) -> Version:

@@ -80,7 +80,7 @@ class TorchModel:
 
     def _recorded(self, builder: Builder, resized: Mapping[tuple[int, int], Shape]) -> Run:
         recorder = Recorder(set(map(id, self.stored())), lambda name: builder.rules.find(name) is not None, resized)
-        outputs, failure = {}, None
+        outputs, failure, keeps_state = {}, None, False
         # What the code prints is no part of a report.
         with preserved(self.module), warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
             args, kwargs = self.arguments.filled(partial(_stand_in, builder.shapes))
@@ -88,6 +88,7 @@ class TorchModel:
                 with recorder.running():
                     returned = self.call(args, kwargs, (recorder, partial(_sealed, builder)))
                     outputs = {name: recorder.version(tensor) for name, tensor in self.named_outputs(returned).items()}
+                    keeps_state = recorder.keeps_state(self.stored())
             except (RFGraphError, NeedsWholeNumbersError):
                 raise
             except Exception as error:
@@ -95,7 +96,7 @@ class TorchModel:
         if failure is None and not outputs:
             raise RFGraphError("its forward returns no tensor")
         paths, writes = self.module_paths(), recorder.writes_stored
-        return Run(outputs, recorder.visits, paths, recorder.peeks, recorder.evaluator, failure, writes)
+        return Run(outputs, recorder.visits, paths, recorder.peeks, recorder.evaluator, failure, writes, keeps_state)
 
     def call(self, args: list[Any], kwargs: dict[str, Any], watcher: tuple[Recorder, Sealer] | None = None) -> Any:
         """Only within `preserved`."""

@@ -6,12 +6,14 @@ an operator with a rule is noted whole, and any other is broken up here, by PyTo
 
 from __future__ import annotations
 
+import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -43,6 +45,13 @@ _TO_PYTHON = (torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__)
 _FRAMEWORK = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
 
 
+class Peek(NamedTuple):
+    """The module's code looked at a value that comes from an input, and may have chosen its path by it."""
+
+    place: str
+    after: int  # so many calls
+
+
 class NeedsWholeNumbersError(Exception):
     """An input that was given only as a shape is used as indices."""
 
@@ -58,7 +67,7 @@ class Recorder:
         self._resized = resized
         self.visit: Visit | None = None
         self.visits: list[Visit] = []  # in the order in which they ended
-        self.peeks: list[str] = []  # where the code looked at a value that comes from an input
+        self.peeks: list[Peek] = []
         self.failed: tuple[Operation, Exception] | None = None
         self.latest: list[Version] = []  # the last results that come from an input
         self.stopped_in: str | None = None  # the innermost module that the last exception came through
@@ -69,11 +78,16 @@ class Recorder:
         self._count = 0
         self._updates_statistics = False
         self._operators = _Operators(self)
+        self._made: WeakSet[Slot] = WeakSet()
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with torch.no_grad(), torch._C._AutoDispatchBelowADInplaceOrView(), _Methods(self), self._operators:
-            yield
+        self.evaluator.in_use = lambda: {slot.version for slot in self._made}
+        try:
+            with torch.no_grad(), torch._C._AutoDispatchBelowADInplaceOrView(), _Methods(self), self._operators:
+                yield
+        finally:
+            self.evaluator.finish_run()
 
     def slot(self, tensor: torch.Tensor) -> Slot:
         """A write to a real tensor, such as a buffer, changes only its slot."""
@@ -97,6 +111,13 @@ class Recorder:
             if id(tensor) in self._stored
         )
 
+    def keeps_state(self, stored: list[torch.Tensor]) -> bool:
+        """Whether a tensor that the module read now holds, or has given way to, something from this call's input."""
+        read = self._stored & self._slots.keys()
+        if any(self._slots[each][1].version.is_data for each in read):
+            return True
+        return not read <= set(map(id, stored)) and any(self.slot(each).version.is_data for each in stored)
+
     def version(self, tensor: torch.Tensor) -> Version:
         return self.slot(tensor).read(self.visit)
 
@@ -106,9 +127,8 @@ class Recorder:
             self._slots[id(tensor)] = tensor, slot
             return
         tensor.slot = slot
-        shape, strides, _ = slot.version.layout
         with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
-            torch.ops.aten.as_strided_.default(tensor, shape, strides, 0)
+            tensor.data = StandIn(slot)
 
     def dispatch(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         operator = operator_of(function)
@@ -160,7 +180,9 @@ class Recorder:
 
         def stand_in(_: Layout) -> StandIn:
             version = next(results)
-            return StandIn(Slot(version) if parent is None else Slot(version, parent, version, operation.args[0]))
+            slot = Slot(version) if parent is None else Slot(version, parent, version, operation.args[0])
+            self._made.add(slot)
+            return StandIn(slot)
 
         return mapped(returned, Layout, stand_in)
 
@@ -218,7 +240,7 @@ class Recorder:
 
     def _note_peek(self, versions: list[Version]) -> None:
         if any(version.is_data for version in versions):
-            self.peeks.append(place_in_code(traceback.extract_stack()))
+            self.peeks.append(Peek(place_in_code(traceback.extract_stack()), self._count))
 
     @contextmanager
     def _real_values(self) -> Iterator[None]:
@@ -239,7 +261,11 @@ def _itself(tensor: torch.Tensor) -> torch.Tensor:
 
 def _needs_values(operation: Operation, error: Exception) -> bool:
     """Whether a meta kernel failed for want of values, or for want of a meta kernel, and not at a wrong shape."""
-    if isinstance(error, NotImplementedError) or "meta" in str(error).lower() or "::" in operation.operator.name:
+    if (
+        isinstance(error, NotImplementedError)
+        or re.search("meta|not allocated", str(error), re.IGNORECASE)
+        or "::" in operation.operator.name
+    ):
         return True
     return "dynamic_output_shape" in operation.operator.tags and not isinstance(error, IndexError)
 
@@ -253,6 +279,19 @@ def place_in_code(frames: traceback.StackSummary) -> str:
     """The last line that is the model's own."""
     own = [each for each in frames if not each.filename.startswith(_FRAMEWORK) and "contextlib" not in each.filename]
     return f"{Path(own[-1].filename).name}, line {own[-1].lineno}" if own else "in PyTorch"
+
+
+def higher_order(name: str, args: tuple[Any, ...]) -> Any:
+    """Call an operator that takes code, as plain Python would."""
+    if name == "cond":
+        condition, if_true, if_false, operands = args
+        return (if_true if condition else if_false)(*operands)
+    if name not in ("wrap_with_set_grad_enabled", "wrap_with_autocast"):
+        raise RFGraphError(
+            f"rfgraph cannot follow PyTorch's {name}; say what its module does with {argument('assume')}"
+        )
+    body = next(at for at, each in enumerate(args) if isinstance(each, torch.nn.Module))
+    return args[body](*args[body + 1 :])
 
 
 class _Operators(TorchDispatchMode):
@@ -278,6 +317,9 @@ class _Methods(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         recorder = self._recorder
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            with self:
+                return higher_order(func.__name__, args)
         if func is torch.Tensor.__getitem__ and _is_plain(args[1]):
             return self._get_item(*args)
         if func is torch.Tensor.__setitem__ and _is_plain(args[1]):
@@ -297,12 +339,14 @@ class _Methods(TorchFunctionMode):
             return self._recorder.note(GET_ITEM, (x, index if isinstance(index, tuple) else (index,)), {})
 
 
-def _set_item(part: torch.Tensor, new: Any) -> None:
+def _set_item(part: StandIn, new: Any) -> None:
+    if isinstance(new, StandIn) and new.slot.is_same_view(part.slot):  # as `x[1:] += y` ends
+        return
     if not isinstance(new, torch.Tensor):
         part.fill_(new)
         return
-    while new.dim() > part.dim():
-        new = new.squeeze(0) if new.shape[0] == 1 else new.view(part.shape)
+    while new.dim() > part.dim() and new.shape[0] == 1:
+        new = new.squeeze(0)
     part.copy_(new)
 
 

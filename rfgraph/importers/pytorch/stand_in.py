@@ -13,7 +13,7 @@ from rfgraph.importers.pytorch.record import Operation, Operator, Version, Visit
 _CPU = torch.device("cpu")
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Slot:
     """Holds a tensor's latest version, and keeps a view and its parent in step.
 
@@ -41,6 +41,12 @@ class Slot:
             laid_in = Operation(WRITE, (whole, version, *self._view()), {}, visit)
             self.seen = laid_in.give([whole.layout])[0]
             self.parent.write(self.seen, visit)
+
+    def is_same_view(self, other: Slot) -> bool:
+        if self.parent is None or other.parent is not self.parent:
+            return False
+        (own, _), (others, _) = self._view(), other._view()
+        return own.operator is others.operator is GET_ITEM and own.args[1] == others.args[1]
 
     def _view(self) -> tuple[Operation, int]:
         assert self.cut is not None

@@ -66,7 +66,7 @@ class Weights:
 
     def usable(self, tensor: torch.Tensor) -> torch.Tensor:
         if not tensor.is_meta:
-            return tensor.detach().cpu()
+            return tensor.cpu().clone().detach() if tensor.is_inference() else tensor.detach().cpu()
         if not tensor.is_floating_point():
             raise RunError("it holds whole numbers on the meta device, which cannot be made up")
         return random_like(tensor)

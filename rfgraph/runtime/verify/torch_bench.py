@@ -18,6 +18,10 @@ from rfgraph.runtime.verify.claims import Claims, Regions
 _MOST_LAYERS = 24  # each takes a backward pass for each unit
 _LARGEST_RUN = 1 << 29  # elements in all layers, which autograd holds together
 
+ONLY_GLOBAL = "autograd shows that it is global, but cannot tell its local paths apart"
+NOT_LOCAL = "it has no local field for autograd to measure"
+_ONLY_PART = "autograd finds only part of its region"
+
 Box = dict[int, tuple[int, int]]  # by axis, the first and last position
 
 
@@ -66,12 +70,13 @@ class GradientCheck:
             self.unmeasured |= {row.key: str(error) for row in sample if row not in self.regions}
         for key in claims.report.output_keys:
             if key in claims.rows and claims.rows[key] not in sample:
-                self.unmeasured[key] = "it has no local field for autograd to measure"
+                self.unmeasured[key] = NOT_LOCAL
 
     def _sample(self, rows: list[Row]) -> list[Row]:
-        """Evenly spread, with the last one and the outputs. A fault in one layer shows in those after it."""
+        """Evenly spread, with the outputs and the last local one. A fault in one layer shows in those after it."""
         count = min(len(rows), self._most_layers)
         spread = {rows[-1 - at * len(rows) // count] for at in range(count)}
+        spread.update([row for row in rows if row.global_via is None][-1:])
         return [row for row in rows if row in spread or row.key in self.claims.report.output_keys]
 
     def _compare(self, row: Row, gradients: Gradients) -> None:
@@ -81,13 +86,14 @@ class GradientCheck:
             claimed, measured = _claimed(regions, shape, unit), _measured(gradients.reads(row.tensor, unit), regions)
             if not _is_within(measured, claimed):
                 if row.global_via is not None:
-                    self.unmeasured[row.key] = "autograd cannot tell its local paths from its global ones"
+                    is_wider = _is_within(claimed, measured) or row.status != "exact"
+                    self.unmeasured[row.key] = ONLY_GLOBAL if is_wider else _ONLY_PART
                 else:
                     found = f"the region {_text(claimed)}, but autograd finds {_text(measured)}"
                     self.differences.append(f"{row.name}: unit {list(unit)} has {found}")
                 return
             if measured != claimed and row.status == "exact":
-                self.unmeasured[row.key] = "autograd finds only part of its region"
+                self.unmeasured[row.key] = _ONLY_PART
                 return
             if tuple(last - first + 1 for first, last in measured.values()) == row.rf:
                 self._fields.add(row)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import torch
+
 from rfgraph.importers.pytorch.call import RULES, Aten
 from rfgraph.importers.pytorch.record import Operation, Operator
 from rfgraph.importers.pytorch.table import (  # noqa: F401  (each registers its rules)
@@ -17,7 +19,8 @@ from rfgraph.importers.pytorch.table import (  # noqa: F401  (each registers its
 from rfgraph.ops.registry import Rule
 
 _COPIES = frozenset((
-    "alias", "clone", "contiguous", "detach", "lift_fresh", "lift_fresh_copy", "positive", "resolve_conj",
+    "alias", "clone", "contiguous", "detach", "detach_copy", "lift",
+    "lift_fresh", "lift_fresh_copy", "positive", "resolve_conj",
     "resolve_neg", "prims::clone", "prims::view_of",
 ))  # fmt: skip
 _KEEP_CELLS = frozenset(("view", "reshape", "_unsafe_view", "unflatten", "flatten", "permute", "transpose"))
@@ -25,14 +28,23 @@ _KEEP_CELLS = frozenset(("view", "reshape", "_unsafe_view", "unflatten", "flatte
 
 def rule_for(operator: Operator) -> Rule[Aten] | None:
     name = operator.name
+    if name in _COPIES:
+        return cellwise.COPY
     if name in ("max", "min") and "other" in operator.parameters:
         name += "imum"
     if name == "where" and len(operator.parameters) == 1:  # it lists positions
         return None
     found = RULES.find(name) or RULES.find(name.removesuffix("_copy"))
-    if found is None and "pointwise" in operator.tags:
-        return cellwise.POINTWISE
-    return found
+    return cellwise.POINTWISE if found is None and "pointwise" in _tags(operator) else found
+
+
+def _tags(operator: Operator) -> frozenset[str]:
+    """PyTorch's definitions end in primitives, which have no tags. Those of their namesakes hold for them."""
+    namespace, _, name = operator.name.partition("::")
+    namesake = getattr(torch.ops.aten, name, None) if namespace == "prims" else None
+    if namesake is None:
+        return operator.tags
+    return frozenset(tag.name for overload in namesake.overloads() for tag in getattr(namesake, overload).tags)
 
 
 def is_pointwise(operator: Operator) -> bool:

@@ -55,7 +55,7 @@ _FOLDS |= {
         """
         relu relu6 gelu silu mish elu selu celu leaky_relu hardtanh hardswish hardsigmoid hardshrink softshrink softplus
         threshold log_sigmoid floor_divide complex polar real imag conj _conj _neg_view isfinite isclose xor
-        fake_quantize_per_tensor_affine
+        fake_quantize_per_tensor_affine copysign heaviside xlogy gcd lcm rshift
         """: None,
     }.items()
 }  # fmt: skip
@@ -65,9 +65,10 @@ entry("rsub", _POINTWISE, _subtract_from, tolerant=True)
 entry("and bitwise_and", _POINTWISE, partial(_both, np.logical_and, Role.AND), tolerant=True)
 entry("or bitwise_or", _POINTWISE, partial(_both, np.logical_or, Role.OR), tolerant=True)
 entry("bitwise_not", _POINTWISE, partial(_both, np.logical_not, Role.CELLWISE), tolerant=True)
-entry("where", _POINTWISE, lambda call: ops.choose(call[0], call[1], call[2]), complete=True)
+entry("where prims::where", _POINTWISE, lambda call: ops.choose(call[0], call[1], call[2]), complete=True)
 entry("masked_fill", _POINTWISE, lambda call: ops.choose(call[1], call[2], call[0]), complete=True)
-POINTWISE = RULES.entries["", "relu"]
+entry("alias", "Copies.", lambda call: call[0])
+POINTWISE, COPY = RULES.entries["", "relu"], RULES.entries["", "alias"]
 
 entry(f"{DROPOUTS} bernoulli poisson", "Pointwise, with noise.", lambda call: ops.noisy(call[0]))
 entry("rrelu", "Pointwise.", lambda call: ops.noisy(call[0]) if call.attr("training") else ops.pointwise(call[0]))

@@ -25,12 +25,14 @@ def _reordered(call: Aten) -> Results:
 
 
 entry("embedding", PICKS, lambda call: ops.gather(call[0], call[1], 0))
+entry("embedding_renorm", "Scales rows of a table.", lambda call: Value(call.shape), complete=True)
 entry("index_select", PICKS, lambda call: ops.gather(call[0], call[2].reshape([-1]), call.attr("dim")))
 entry("gather", PICKS, lambda call: ops.gather_elements(call[0], call[2], call.attr("dim")))
 entry("take", PICKS, lambda call: ops.gather(call[0].reshape([-1]), call[1], 0))
 entry("sort argsort topk", "Mixes its axis; dynamic if that is spatial.", _reordered)
 entry(
     """
+    _pack_padded_sequence _pad_packed_sequence _grouped_mm fractional_max_pool2d fractional_max_pool3d put
     nonzero_static histc searchsorted multinomial masked_scatter embedding_bag torchvision::deform_conv2d
     torchvision::roi_align torchvision::roi_pool torchvision::ps_roi_align torchvision::ps_roi_pool
     """,

@@ -43,7 +43,10 @@ def _shuffle(shuffle: Callable[..., Results], call: Aten) -> Results:
 
 
 entry(
-    "reshape _unsafe_view _reshape_alias view_as reshape_as unflatten ravel",
+    """
+    _reshape_alias view_as reshape_as unflatten ravel prims::reshape prims::collapse_view prims::split_dim
+    prims::squeeze
+    """,
     REARRANGES,
     lambda call: call[0].reshape(call.shape),
     complete=True,
@@ -53,13 +56,15 @@ entry("transpose", REARRANGES, lambda call: _swapped(call[0], call.at(1), call.a
 entry("t", REARRANGES, lambda call: _swapped(call[0], 0, -1))
 entry("unsqueeze", REARRANGES, lambda call: call[0].unsqueeze([call.attr("dim")]))
 entry("squeeze", REARRANGES, lambda call: call[0].squeeze(dim for dim in call.dims() if call[0].shape[dim] == 1))
-entry("flip", "Mirrors.", lambda call: ops.flip(call[0], call.attr("dims")))
+entry("flip prims::rev", "Mirrors.", lambda call: ops.flip(call[0], call.attr("dims")))
 entry("expand expand_as broadcast_to", REPEATS, lambda call: call[0].broadcast(call.shape), complete=True)
 entry("repeat", REPEATS, lambda call: ops.tile(_with_rank(call[0], len(call.at(1))), call.at(1)))
 entry("slice", CUTS, lambda call: _slice(call, call[0]))
 entry("select", CUTS, lambda call: _selected(call[0], call.attr("dim"), call.attr("index")))
 entry("unbind", CUTS, lambda call: [_selected(call[0], call.attr("dim"), at) for at in range(len(call.site.tensors))])
-entry("cat concat concatenate", "Joins.", lambda call: ops.concatenate(call.attr("tensors"), call.attr("dim")))
+entry(
+    "cat concat concatenate prims::cat", "Joins.", lambda call: ops.concatenate(call.attr("tensors"), call.attr("dim"))
+)
 entry("stack", "Joins.", lambda call: ops.stack(call.attr("tensors"), call.attr("dim")))
 entry("pixel_shuffle", "Pixel shuffle.", lambda call: _shuffle(ops.depth_to_space, call))
 entry("pixel_unshuffle", "Pixel unshuffle.", lambda call: _shuffle(ops.space_to_depth, call))
@@ -84,12 +89,12 @@ def _frames(x: Value, axis: int, size: int, hop: int) -> Results:
     return ops.Output(framed.shape, [framed], "Resample")
 
 
-@rule("view")
+@rule("view reshape _unsafe_view _reshape")
 def view(call: Aten) -> Results:
     """Rearranges."""
     if call.stated("dtype") is not None and call[0].shape != call.shape:  # its bytes are cut into other numbers
         return call[0].doubted([-1], ops.Status.BOUND).mix(-1, call.shape[-1])
-    return call[0].reshape(call.shape)
+    return call[0].reshape(call.shape if call.stated("dtype") or 0 in call.shape else call.at(1))
 
 
 @rule("flatten")

@@ -10,7 +10,9 @@ from rfgraph.ops.attention import ALL, CAUSAL, attention
 
 CONTRACTS = "Mixes the contracted axis; global if that is a whole spatial axis."
 
-entry("matmul mm bmm mv dot vdot", CONTRACTS, lambda call: ops.matmul(call[0], call[1], check=call.knows_channels))
+entry(
+    "matmul mm bmm mv dot vdot _int_mm", CONTRACTS, lambda call: ops.matmul(call[0], call[1], check=call.knows_channels)
+)
 entry("einsum", CONTRACTS, lambda call: ops.einsum(call.attr("equation"), call.attr("tensors")))
 entry("cdist _cdist_forward", CONTRACTS, lambda call: ops.combine(ops.matmul(call[0], call[1].moved(-1, -2)).parts))
 entry(

@@ -89,7 +89,9 @@ def instance_norm(call: Aten) -> Results:
     return ops.batch_norm(call[0], False, 1, _affine(call))
 
 
-@rule("batch_norm native_batch_norm _native_batch_norm_legit_no_training _batch_norm_no_update")
+@rule(
+    "batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training _batch_norm_no_update"
+)
 def batch_norm(call: Aten) -> Results:
     """Pointwise; and unless its statistics are stored, global through them."""
     return [ops.batch_norm(call[0], bool(call.stated("training")), 1, _affine(call)), *_statistics(call)]
