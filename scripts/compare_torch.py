@@ -245,6 +245,9 @@ def main():
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
+    # Any random weights will do, and a truncated normal distribution takes longer to draw than all else here.
+    torch.nn.init.trunc_normal_ = lambda tensor, *_, **__: torch.nn.init.uniform_(tensor, -0.02, 0.02)
+    torch.Tensor.erfinv_ = lambda tensor: tensor
     outcomes = Counter()
     for library, cases in LIBRARIES.items():
         if arguments.words and all(word.partition("/")[0] in LIBRARIES.keys() - {library} for word in arguments.words):

@@ -4,6 +4,7 @@ import copy
 import json
 import pickle
 import random
+import re
 import subprocess
 import sys
 from collections import OrderedDict
@@ -223,6 +224,25 @@ def test_a_branch_on_the_data_is_said_and_proves_nothing():
         rfgraph.analyze(Around(lambda self, x: x if self.conv(x).sum() > 0 else -x).to("meta"), SHAPE)
 
 
+def test_a_number_taken_from_the_data_is_not_called_causal():
+    def causal(scale):
+        model = Around(lambda self, x: F.max_pool1d(F.pad(x / scale(x), (2, 0)), 3, 1) * 2)
+        return [rfgraph.analyze(model, (1, 1, 40), target=target).tiling().causal for target in (None, "max_pool1d")]
+
+    assert causal(lambda x: 2.0) == [[True], [True]]
+    assert causal(lambda x: x.max().item()) == [[None], [None]]
+
+
+def test_state_between_calls_is_said():
+    def streaming(self, x):
+        joined = torch.cat([self.past, x], -1)
+        self.past = joined[..., -2:]
+        return self.conv(joined)
+
+    report = rfgraph.analyze(Around(streaming, past=torch.zeros(1, 3, 32, 2)), SHAPE)
+    assert ("keeps state" in report.warnings[0], report.tiling().seamless) == (True, None)
+
+
 def test_a_branch_on_a_constant_is_no_matter():
     model = Around(lambda self, x: self.conv(x) if (self.flag * 2).item() else x, flag=torch.tensor(1))
     report = rfgraph.analyze(model, SHAPE)
@@ -314,6 +334,11 @@ def test_verify_sees_through_relu_pooling_and_zero_weights():
     assert "By autograd" in str(result)
 
 
+def test_verify_through_an_operator_that_was_broken_up():
+    result = rfgraph.verify(Around(lambda self, x: F.mse_loss(self.conv(x), x, reduction="none")), SHAPE)
+    assert (result.ok, result.unmeasured) == (True, {})
+
+
 def test_verify_finds_a_wrong_rule():
     rules = rfgraph.ops.Rules()
     rules.add("max_pool2d", "Too narrow.", lambda call: rfgraph.ops.pointwise(call[0]))
@@ -343,6 +368,13 @@ def test_exported_scripted_and_compiled():
     assert rfgraph.verify(program, SHAPE).ok
     for other in (program.run_decompositions(), torch.jit.script(model), torch.compile(model)):
         assert rfgraph.analyze(other, SHAPE)[-1].rf == (23, 23)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_branch_in_an_exported_program():
+    model = Around(lambda self, x: torch.cond(x.sum() > 0, self.conv, self.conv, (x,)))
+    report = rfgraph.analyze(torch.export.export(model, (torch.zeros(SHAPE),)))
+    assert (report[-1].rf, "real tensors" in report.warnings[0]) == ((3, 3), True)
 
 
 def test_pytorch_files_are_not_unpickled(tmp_path):
@@ -394,3 +426,10 @@ def test_a_first_call_imports_neither_the_compiler_nor_sympy():
     )
     root = Path(rfgraph.__file__).parents[1]
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=root).stdout == "set()\n"
+
+
+def test_the_examples_in_the_docs():
+    page = Path(__file__).parents[1] / "docs" / "pytorch.md"
+    examples = re.findall(r"```py\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    assert len(examples) == 2
+    exec("\n".join(examples), {})

@@ -73,6 +73,12 @@ def through_views(x):
     return x
 
 
+def added_to_a_slice(x):
+    out = x.clone()
+    out[..., 2:] += x[..., :-2]
+    return out
+
+
 def view_after_write(x):
     x = x.clone()
     view = x[:, :2].transpose(2, 3)
@@ -146,6 +152,7 @@ ON_IMAGES = {
     "row written": assigned(np.s_[0, :, 4], lambda x: x[0, :, 8], torch.clone),
     "list written": assigned(np.s_[:, :, [1, 5]], lambda x: x[:, :, 7:9], torch.clone),
     "index add": lambda x: x.index_add(3, torch.tensor([0, 4]), x[..., 9:11]),
+    "added to a slice": added_to_a_slice,
     "through views": through_views,
     "view after write": view_after_write,
     "shape in place": lambda x: x.clone().transpose_(2, 3).unsqueeze_(1)[:, :, :, 1:],

@@ -52,8 +52,9 @@ def analyze(
 ) -> Report:
     """The receptive field of every layer.
 
-    model: a path, an `onnx.ModelProto`, or a networkx graph as docs/graph.md describes.
+    model: a path, an `onnx.ModelProto`, a PyTorch module, or a networkx graph as docs/graph.md describes.
     input_shape: a whole shape, or a dict of them by input name. `size` sets only the spatial axes.
+        For a live PyTorch module, the shapes or tensors that it is called with; see docs/pytorch.md.
     source: measure from this layer's output, which becomes the only input; with "before:" in front, from its input.
     target: stop at this layer; or at several, given as a list or a pattern.
     phase: which layers of a Caffe net to use, "test" or "train".

@@ -69,6 +69,7 @@ class Layer:
     module: str = ""  # the dotted path of the module that computes it; in a second call of `block`, "block#2.conv"
     label: str = ""  # what to show in place of a name that an exporter made up
     call: CallId = ("", 0)  # the model's layer that made this node, and perhaps others
+    hides_reads: bool = False  # code that looked at the data chose it, so any position may matter unseen
     aliases: tuple[str, ...] = ()  # the live modules whose output it is, by path and by `alias_of_object`
 
     def __deepcopy__(self, memo: object) -> Self:

@@ -3,11 +3,12 @@
 import operator
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from rfgraph.errors import RFGraphError
 
 ShapeLike = Sequence[int] | str | int
-InputShapes = ShapeLike | Mapping[str, ShapeLike]
+InputShapes = ShapeLike | Mapping[str, ShapeLike] | Any  # a live module takes example tensors, and other arguments
 
 
 def is_one_number(given: object) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, Protocol
 
 import networkx as nx
 import numpy as np
@@ -33,7 +33,13 @@ if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
     from rfgraph.importers.layer_list import LayerSpecs
 
-    ModelLike = str | os.PathLike[str] | ModelProto
+    class Live(Protocol):
+        """A PyTorch module or exported program."""
+
+        @property
+        def state_dict(self) -> Any: ...
+
+    ModelLike = str | os.PathLike[str] | ModelProto | bytes | IO[bytes] | Live
 
 
 def load(

@@ -106,8 +106,9 @@ def carry_out(operation: Operation, contents: dict[Version, torch.Tensor]) -> An
     if "device" in operator.parameters:
         arguments["device"] = torch.device("cpu")
     by_position = [arguments.pop(name) for name in operator.parameters[: len(operation.args)]]
+    function = getattr(operator.function, "impl_aten", operator.function)  # a primitive itself has no gradient
     try:
-        returned = operator.function(*by_position, **arguments)
+        returned = function(*by_position, **arguments)
     except (RuntimeError, IndexError, ValueError) as error:
         raise UnavailableError(f"the result of {operator.name}, which fails: {first_line(error)}") from None
     if operator.name.startswith(("empty", "new_empty")):  # memory as it was found would differ from run to run

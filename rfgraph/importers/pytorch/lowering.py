@@ -13,6 +13,7 @@ import numpy as np
 from rfgraph import limits
 from rfgraph.errors import MisfitError, RFGraphError
 from rfgraph.graph.constant import Array, Constant, Stored, UnavailableError
+from rfgraph.graph.layers import Layer
 from rfgraph.graph.outputs import Output
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import Made, Value
@@ -82,7 +83,8 @@ class Lowering:
             self._note_peeks(outputs, before_peek)
         if run.keeps_state:
             builder.warnings.append("the model keeps state from call to call; history through that is not shown")
-            self._leave_unproved(outputs, len(self._inputs), "may depend on state that earlier calls have left")
+            for layer in self._ways_past(len(self._inputs), outputs):
+                layer.unproved = "may depend on state that earlier calls have left"
         return outputs
 
     def _value(self, version: Version) -> Value:
@@ -201,16 +203,14 @@ class Lowering:
             f"the model's code reads values that come from its input ({where}), so it was run that far on real "
             "tensors. The figures are for the path that it took, and leave out what it did with those values"
         )
-        self._leave_unproved(outputs, layers_before, f"follows code that reads the data ({first})")
+        for layer in self._ways_past(layers_before, outputs):
+            layer.unproved, layer.hides_reads = f"follows code that reads the data ({first})", True
 
-    def _leave_unproved(self, outputs: Sequence[Value], start: int, reason: str) -> None:
-        """Marks every way to an output, and to any layer from number `start` on."""
+    def _ways_past(self, count: int, outputs: Sequence[Value]) -> list[Layer]:
+        """The layers that lead from the first so many to any later one, or out of the model."""
         layers, ends = self._builder.layers, {output.key for output in outputs}
-        for layer in layers.values():
-            if layer.order < start and layer.key not in ends:
-                continue
-            if any(layers[link.source].order < start for link in layer.links):
-                layer.unproved = reason
+        beyond = [layer for layer in layers.values() if layer.order >= count or layer.key in ends]
+        return [layer for layer in beyond if any(layers[link.source].order < count for link in layer.links)]
 
 
 def _uncopied(version: Version) -> Version:

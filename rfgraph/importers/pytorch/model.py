@@ -6,7 +6,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import redirect_stdout
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -85,7 +85,7 @@ class TorchModel:
         with preserved(self.module), warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
             args, kwargs = self.arguments.filled(partial(_stand_in, builder.shapes))
             try:
-                with recorder.running():
+                with _uncompiled(), recorder.running():
                     returned = self.call(args, kwargs, (recorder, partial(_sealed, builder)))
                     outputs = {name: recorder.version(tensor) for name, tensor in self.named_outputs(returned).items()}
                     keeps_state = recorder.keeps_state(self.stored())
@@ -119,6 +119,11 @@ class TorchModel:
         return {f"output.{name}" if name[:1].isdigit() else name: tensor for name, tensor in named_tensors(returned)}
 
 
+def _uncompiled() -> AbstractContextManager[Any]:
+    """Parts that the user has compiled run as plain Python. Without any, the compiler is not even imported."""
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
+
+
 def _stand_in(shapes: Mapping[str, Shape], port: Port) -> StandIn:
     shape = shapes[port.name]
     layout = Layout.of(torch.empty(shape, dtype=port.dtype, device="meta"))
@@ -145,7 +150,8 @@ def _failure(error: Exception, recorder: Recorder) -> Failure:
     """A run that stops at a shape still shows the layers before that."""
     frames = traceback.extract_tb(error.__traceback__)
     reason = f"{first_line(error)} ({place_in_code(frames)})"
-    if not isinstance(error, _SIZE_ERRORS) or isinstance(error, NotImplementedError):
+    is_compilers = type(error).__module__.startswith("torch._dynamo")
+    if not isinstance(error, _SIZE_ERRORS) or isinstance(error, NotImplementedError) or is_compilers:
         raise RFGraphError(f"its forward raised {type(error).__name__}: {reason}") from error
     operation = recorder.failed[0] if recorder.failed and recorder.failed[1] is error else None
     return Failure(reason, operation, recorder.stopped_in or "", recorder.latest)

@@ -261,11 +261,8 @@ def _itself(tensor: torch.Tensor) -> torch.Tensor:
 
 def _needs_values(operation: Operation, error: Exception) -> bool:
     """Whether a meta kernel failed for want of values, or for want of a meta kernel, and not at a wrong shape."""
-    if (
-        isinstance(error, NotImplementedError)
-        or re.search("meta|not allocated", str(error), re.IGNORECASE)
-        or "::" in operation.operator.name
-    ):
+    is_custom = "::" in operation.operator.name
+    if is_custom or isinstance(error, NotImplementedError) or re.search("(?i)meta|not allocated", str(error)):
         return True
     return "dynamic_output_shape" in operation.operator.tags and not isinstance(error, IndexError)
 
@@ -287,9 +284,7 @@ def higher_order(name: str, args: tuple[Any, ...]) -> Any:
         condition, if_true, if_false, operands = args
         return (if_true if condition else if_false)(*operands)
     if name not in ("wrap_with_set_grad_enabled", "wrap_with_autocast"):
-        raise RFGraphError(
-            f"rfgraph cannot follow PyTorch's {name}; say what its module does with {argument('assume')}"
-        )
+        raise RFGraphError(f"rfgraph cannot follow PyTorch's {name}; describe its module with {argument('assume')}")
     body = next(at for at, each in enumerate(args) if isinstance(each, torch.nn.Module))
     return args[body](*args[body + 1 :])
 

@@ -102,6 +102,9 @@ def _unproved(faults: list[Fault]) -> list[Fault]:
 def _size_dependence(proof: Proof, key: str, strand: Strand, at: int) -> Fault | None:
     """An output that changes with the input's length has in effect read the future, though none of its values."""
     feeding = _feeding(proof.base, key, strand)
+    for each in feeding:
+        if each.hides_reads:
+            return Fault(each, at, each.unproved or "may read any position", False)
     for fault in _unproved(proof.constants.from_length):
         if fault.at == at and fault.layer in feeding:
             return fault

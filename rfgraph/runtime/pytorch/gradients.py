@@ -41,11 +41,14 @@ class Gradients:
         self._cut = {recording.version(name) for name in cut if name in recording}
         self.names = [name for name in names if name in recording]
         self._generator = torch.Generator().manual_seed(0)
+        self._noise = torch.empty(0)
         with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng([]):
             self._x = torch.randn(root.layout.shape, generator=self._generator).to(root.layout.dtype).requires_grad_()
             wanted = [recording.version(name) for name in self.names]
             self._tensors = dict(zip(self.names, replay(wanted, {root: self._x}, _NonzeroWeights(), self._perform)))
 
+    @torch.inference_mode(False)
+    @torch.enable_grad()
     def reads(self, name: str, unit: tuple[int, ...]) -> Array:
         """True at each cell of the input that the unit has a gradient for."""
         y = self._tensors[name][unit]
@@ -76,8 +79,10 @@ class Gradients:
     def _renewed(self, gradient: torch.Tensor | None) -> torch.Tensor | None:
         if gradient is None:
             return None
-        fresh = 0.5 + torch.rand(gradient.shape, dtype=gradient.dtype, generator=self._generator)
-        return fresh * (gradient.abs() > _NO_WEIGHT)
+        if len(self._noise) < gradient.numel():  # drawing it anew each time would take most of the time
+            self._noise = 0.5 + torch.rand(gradient.numel(), generator=self._generator)
+        fresh = self._noise[: gradient.numel()].view(gradient.shape)
+        return (fresh * (gradient.abs() > _NO_WEIGHT)).to(gradient.dtype)
 
 
 class _NonzeroWeights(Weights):
