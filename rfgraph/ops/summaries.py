@@ -24,5 +24,7 @@ RECURS = "Reads all earlier steps, all later ones, or both."
 
 PICKS = "Picks fixed positions; dynamic if the data chooses along a spatial axis."
 WRITES = "Writes at fixed positions; dynamic if the data chooses along a spatial axis."
+RANKS = "Mixes its axis; dynamic if that is spatial."
+MIRRORS_SEQUENCES = "Mirrors its axis; dynamic if the lengths vary or come from the data."
 DYNAMIC = "Dynamic."
 DYNAMIC_SIZE = "Dynamic, and so is its size."
