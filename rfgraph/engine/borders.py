@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from rfgraph.engine import merge
+from rfgraph.engine import merge, runs
 from rfgraph.engine.effects import Effects
-from rfgraph.engine.reach import Reaches, Table
+from rfgraph.engine.reach import Reach, Reaches
 from rfgraph.engine.rules import carry
 from rfgraph.engine.states import Cut
 from rfgraph.graph.layers import Layer, Link
@@ -47,34 +47,35 @@ def _carried(reaches: Reaches, steps: tuple[Step, ...]) -> Reaches:
 def _with_laps(reaches: Reaches, layer: Layer, link: Link) -> Reaches:
     for step in link.steps:
         reaches = _carried(reaches, (step,))
-        if isinstance(step, AxisMap) and step.wraps and _lies_along(reaches, step.axis):
-            outputs = np.arange(step.size, dtype=np.int64)
-            real = step.real_taps(outputs)
-            laps = np.where(real == NO_CELL, 0, np.rint((real - step.taps(outputs)) / step.length))
-            reaches = _lapped(reaches, step.axis, np.array([-laps.min(0), laps.max(0)]))
-    if layer.concat and layer.concat.laps and _lies_along(reaches, layer.concat.axis):
-        lap, size = layer.concat.laps[link.piece], layer.concat.sizes[link.piece]
-        reaches = _lapped(reaches, layer.concat.axis, np.tile([[-lap], [lap]], size))
+        if isinstance(step, AxisMap) and step.wraps:
+            reaches = {axis: _lapped_by_map(reach, step) for axis, reach in reaches.items()}
+    concat = layer.concat
+    if concat and concat.laps:
+        reaches = {axis: _lapped(reach, concat.axis, concat.laps[link.piece]) for axis, reach in reaches.items()}
     return reaches
 
 
-def _lies_along(reaches: Reaches, dim: int) -> bool:
-    return any(dim in reach.dims for reach in reaches.values())
+def _lapped_by_map(reach: Reach, step: AxisMap) -> Reach:
+    """The outputs that wrap read outside every run, so each has a row of its own."""
+    if step.axis not in reach.dims:
+        return reach
+    reach, place = reach.along(step.axis, step.size)
+    outputs = runs.tabled(reach.digits[place].pieces or runs.listed(step.size))
+    real = step.real_taps(outputs)
+    laps = np.where(real == NO_CELL, 0, np.rint((real - step.taps(outputs)) / step.length))
+    shape = [len(outputs) if at == place else 1 for at in range(len(reach.digits))]
+    return reach.like(reach.table + np.reshape([-laps.min(0), laps.max(0)], (2, *shape)), reach.digits)
 
 
-def _lapped(reaches: Reaches, dim: int, laps: Table) -> Reaches:
-    """`laps` is a table along one dimension, to be added."""
-    result = dict(reaches)
-    for axis, reach in reaches.items():
-        if dim in reach.dims and laps.any():
-            fused = reach.fused(dim, 1, laps.shape[1])
-            shape = [2, *(digit.size if digit.dim == dim else 1 for digit in fused.digits)]
-            result[axis] = fused.like(fused.table + laps.reshape(shape), fused.digits)
-    return result
+def _lapped(reach: Reach, dim: int, lap: int) -> Reach:
+    if dim not in reach.dims or not lap:
+        return reach
+    return reach.like(np.array([reach.table[0] - lap, reach.table[1] + lap]), reach.digits)
 
 
 def _meet(layer: Layer, arrivals: list[tuple[int, Reaches]], axes: Sequence[int]) -> Reaches:
-    if len(arrivals) > 1 and len({id(reach) for _, reaches in arrivals for reach in reaches.values()}) > len(axes):
+    distinct = {reach for _, reaches in arrivals for reach in reaches.values()}
+    if len(arrivals) > 1 and len(distinct) > len(axes):
         arrivals = [(piece, _share_holes(reaches)) for piece, reaches in arrivals]
     result = {}
     for axis in axes:

@@ -3,34 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
+from rfgraph import limits
+from rfgraph.engine import hits, runs
+from rfgraph.engine.hits import Span as Span
 from rfgraph.engine.reach import NOTHING, Reach, Table
+from rfgraph.engine.runs import Piece as Piece
+from rfgraph.engine.runs import Run as Run
+from rfgraph.engine.stretching import stretched_free, stretched_real
 from rfgraph.graph.patterns import Mask
 from rfgraph.graph.steps import Cells, Shape
-
-Span = tuple[int, int]  # first and last
-
-
-class Run(NamedTuple):
-    start: int
-    stop: int
-    period: int
-    step: float
-    row: int
-
-
-class Piece(NamedTuple):
-    start: int
-    stop: int
-    repeats: int
-    runs: tuple[Run, ...]
-
-    @property
-    def cells(self) -> int:
-        return self.runs[-1].stop
 
 
 class LookupDigit(NamedTuple):
@@ -63,15 +49,37 @@ class Hits(NamedTuple):
     cells: dict[int, Cells]  # for each spatial dimension, ascending indices that include theirs
     mask: Mask  # with an array axis for each of those: whether the unit is among them
 
+    @property
+    def total(self) -> int:
+        distinct = self._distinct()
+        return int(distinct.sum()) * (self.mask.size // max(distinct.size, 1))
+
+    def extent(self) -> list[Span] | None:
+        """On each dimension; None if there are no units."""
+        distinct, spans = self._distinct(), []
+        if not distinct.any():
+            return None
+        for place, cells in enumerate(self.cells.values()):
+            others = tuple(other for other in range(distinct.ndim) if other != place)
+            found = cells[np.broadcast_to(distinct.any(axis=others), cells.shape)]
+            spans.append((int(found[0]), int(found[-1])))
+        return spans
+
+    def _distinct(self) -> Mask:
+        """The mask without the repeats of a broadcast, which for a large box are nearly all of it."""
+        return self.mask[(*(slice(None) if stride else slice(1) for stride in self.mask.strides), ...)]
+
 
 class Boxes:
     """Results are lists with an entry for each spatial axis of the input, and `at` is a place among those."""
 
-    def __init__(self, shape: Shape, real: Sequence[Reach | None], free: Sequence[Reach | None]) -> None:
+    def __init__(
+        self, shape: Shape, dims: list[int], real: Sequence[Reach | None], free: Sequence[Reach | None]
+    ) -> None:
         self.shape = shape
-        self.dims = sorted({dim for reach in free if reach for dim in reach.whole_dims})  # the spatial ones
+        self.dims = dims  # the spatial ones
         self._real = real
-        self._free = [reach and reach.cropped(shape) for reach in free]
+        self._free = free
 
     def box(self, units: Sequence[range]) -> list[Span | None]:
         """Around all that these units read. `units` has a range for each dimension."""
@@ -85,37 +93,33 @@ class Boxes:
 
     def meeting(self, box: Sequence[Span]) -> Hits:
         """The units whose own box meets this one."""
-        masks = []
-        for reach, (first, last) in zip(self._real, box):
-            if reach is not None:
-                table = reach.expanded(self.shape)
-                masks.append((-table[0] <= last) & (table[1] >= first))
-        cells = {dim: np.arange(self.shape[dim]) for dim in self.dims}
-        for mask in masks:
-            for dim in self.dims:
-                if mask.shape[dim] > 1:
-                    others = tuple(other for other in range(mask.ndim) if other != dim)
-                    cells[dim] = cells[dim][mask.any(axis=others)[cells[dim]]]
-        hit = np.full((1,) * len(self.shape), bool(masks))
-        for mask in masks:
-            for dim in self.dims:
-                mask = mask.take(cells[dim], dim) if mask.shape[dim] > 1 else mask
-            hit = hit & mask
+        asked = [(reach, span) for reach, span in zip(self._real, box) if reach is not None]
+        cells = {dim: hits.candidates(asked, dim, self.shape[dim]) for dim in self.dims}
+        mask = np.full((1,) * len(self.shape), bool(asked))
+        for reach, (first, last) in asked:
+            table = reach.expanded(self.shape, cells)
+            meets = (-table[0] <= last) & (table[1] >= first)
+            if not meets.all():  # mostly all do, and the mask stays a single entry
+                units = prod(np.broadcast_shapes(mask.shape, meets.shape))
+                limits.require(units, limits.TAPS, "the number of units that read it")
+                mask = mask & meets
         channels = tuple(dim for dim in range(len(self.shape)) if dim not in self.dims)
-        return Hits(cells, np.broadcast_to(hit.any(axis=channels), [len(each) for each in cells.values()]))
+        return Hits(cells, np.broadcast_to(mask.any(axis=channels), [len(each) for each in cells.values()]))
+
+    def stretched(self, shape: Shape, growth: Sequence[int]) -> Boxes | None:
+        """If the input were longer by `growth`, and the tensor of this shape; None if that does not follow."""
+        real = [reach and stretched_real(reach, self.shape, shape, more) for reach, more in zip(self._real, growth)]
+        free = [reach and stretched_free(reach, self.shape, shape) for reach in self._free]
+        follows = (real + free).count(None) == [*self._real, *self._free].count(None)
+        return Boxes(shape, self.dims, real, free) if follows else None
 
     def lookup(self, at: int, clipped: bool = True) -> Lookup | None:
         """Each unit is taken over all its channels. None if no local path is left along that axis."""
         reach = (self._real if clipped else self._free)[at]
         if reach is None:
             return None
-        reach = reach.without(
-            [place for place, digit in enumerate(reach.digits) if digit.dim not in self.dims]
-        ).closed()
-        digits = [
-            LookupDigit(*digit[:3], (Piece(0, digit.size, 1, (Run(0, digit.size, digit.size, 0, 0),)),))
-            for digit in reach.digits
-        ]
+        reach = reach.without(reach.places(reach.dims.difference(self.dims))).closed(as_a_run=True)
+        digits = (LookupDigit(*digit[:3], digit.pieces or runs.listed(digit.size)) for digit in reach.digits)
         return Lookup(-reach.table[0], reach.table[1], tuple(digits))
 
     def of_every_unit(self, at: int) -> tuple[Table, Table] | None:
@@ -128,9 +132,7 @@ class Boxes:
 
 
 def _span(reach: Reach, shape: Shape, ranges: Sequence[range]) -> Span | None:
-    table = reach.expanded(shape)
-    for dim, cells in enumerate(ranges, 1):
-        if table.shape[dim] > 1:
-            table = table.take(np.arange(cells.start, cells.stop, cells.step), dim).max(dim, keepdims=True)
-    before, last = table.reshape(2)
+    for dim, indices in enumerate(ranges):
+        reach = reach.over(dim, shape[dim], indices)
+    before, last = reach.table
     return None if before == NOTHING else (-int(before), int(last))

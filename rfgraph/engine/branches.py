@@ -97,5 +97,5 @@ def is_overstated(branches: Sequence[Branch], axis: int) -> bool:
         return False
     if not solid:
         return True
-    everything = merge.union(solid + with_gaps)
-    return not np.array_equal(merge.union(solid).unrolled(everything.period).table, everything.table)
+    everything = merge.union(solid + with_gaps).listed()
+    return not np.array_equal(merge.union(solid).unrolled(everything.period).listed().table, everything.table)

@@ -23,6 +23,7 @@ class Effects:
     flattened = False  # a step moved along a dimension that it shares with another axis
     recurrent = False  # each cell read all before it, or all after it
     as_channels = False  # the input's own dimension was weighted cell by cell, as a layer's channels are
+    mixed_whole = False  # the same, on whichever dimension it had come to lie
     partly_global = False  # given by the caller: the reach leaves out some paths along this axis, as they are global
 
 
@@ -37,6 +38,7 @@ class Sightings:
     flattened: set[int] = field(default_factory=set)
     recurrent: set[int] = field(default_factory=set)
     as_channels: set[int] = field(default_factory=set)  # by a convolution
+    mixed_whole: set[int] = field(default_factory=set)  # by a convolution
     uncertain: set[tuple[str, int]] = field(default_factory=set)  # (key, axis) at which the cells read are not certain
     one_sided_cuts: set[tuple[int, int]] = field(default_factory=set)  # (cut axis, surviving axis) of some link
     has_gaps: bool = False  # some transposed window leaves outputs that read nothing
@@ -57,13 +59,18 @@ class Sightings:
             self.recurrent.add(axis)
         if effects.as_channels and layer.kind == "Conv":
             self.as_channels.add(axis)
+        if effects.mixed_whole and layer.kind == "Conv":
+            self.mixed_whole.add(axis)
         if effects.status:
             self.uncertain.add((layer.key, axis))
 
     def spatial_axes(self, root: Layer) -> list[int]:
-        """Those that a window moves along; failing any, those that are pooled in blocks."""
+        """Those that a window moves along; failing any, those that are pooled in blocks.
+
+        A window of one cell also passes along channels, where a pool is written with a kernel such as (1, 2, 2, 1).
+        """
         shape = root.shape or ()
-        windowed = self.widened | {axis for axis in self.under_window if shape[axis] > 1}
+        windowed = self.widened | {axis for axis in self.under_window - self.mixed_whole if shape[axis] > 1}
         return sorted(windowed - self.as_channels or self.pooled_in_blocks - self.as_channels)
 
     def ties_axes(self, axes: list[int]) -> bool:

@@ -21,7 +21,7 @@ from rfgraph.engine.trace import Trace
 from rfgraph.engine.unread import unread_cells
 from rfgraph.engine.weights import WeightedTrace
 from rfgraph.graph.layers import Layer, upstream
-from rfgraph.graph.steps import Status
+from rfgraph.graph.steps import Shape, Status
 
 
 class Fields:
@@ -216,7 +216,7 @@ class Fields:
 
     def wraps(self, key: str, axis: int) -> tuple[bool, bool]:
         """Whether some last units read the axis's start, and whether some first units read its end."""
-        laps = self._along(key, axis, Reach.unwrapped(axis, self.length(axis)), count_laps=True)
+        laps = self._along(key, axis, Reach.bordered(axis, self.length(axis), step=0), count_laps=True)
         if laps is None:
             return False, False
         return bool(laps.table[0].max() > 0), bool(laps.table[1].max() > 0)
@@ -225,17 +225,18 @@ class Fields:
 
     def boxes(self, layers: Mapping[str, Layer], key: str) -> Boxes:
         """What each unit of one tensor depends on."""
-        root = layers[self.root.key]
-        found = real_reaches(upstream(layers, [key]), root, self._seeds(root), self._trace_of(key).cuts)
-        return self._boxes(layers[key], next((reaches for each, reaches in found if each == key), {}))
+        root, feeding = layers[self.root.key], upstream(layers, [key])
+        found = real_reaches(feeding, root, self._seeds(root), self._trace_of(key).cuts)
+        real = next((reaches for each, reaches in found if each == key), {})
+        return self._boxes(layers[key], real, self._at_size_of(feeding))
 
     def all_boxes(self, layers: Mapping[str, Layer]) -> Iterator[tuple[str, Boxes]]:
         """The same for every tensor, in one pass."""
-        root = layers[self.root.key]
+        root, actual = layers[self.root.key], self._at_size_of(layers)
         for trace in dict.fromkeys((self._joint, self._separate)):
             for key, reaches in real_reaches(layers, root, self._seeds(root), trace.cuts):
                 if key in self and self._trace_of(key) is trace:
-                    yield key, self._boxes(layers[key], reaches)
+                    yield key, self._boxes(layers[key], reaches, actual)
 
     def unread(self, layers: Mapping[str, Layer], outputs: list[str], most_spans: int) -> dict[int, Unread]:
         """By axis, if it has any, the positions that certainly affect none of these tensors."""
@@ -275,6 +276,27 @@ class Fields:
         found = real_reaches(upstream(self.layers, [key]), self.root, {axis: seed}, self._separate.cuts, count_laps)
         return next((reaches.get(axis) for each, reaches in found if each == key), None)
 
-    def _boxes(self, layer: Layer, real: Reaches) -> Boxes:
-        free = [trail.reach for trail in self._trails(layer.key)]
-        return Boxes(layer.shape or (), [real.get(axis) for axis in self.axes], free)
+    def _at_size_of(self, layers: Mapping[str, Layer]) -> Fields:
+        is_traced_size = layers[self.root.key].shape == self.root.shape
+        return self if is_traced_size else Fields.trace(layers, self.root.key, self.axes)
+
+    def _boxes(self, layer: Layer, real: Reaches, actual: Fields) -> Boxes:
+        """The pattern on a larger copy is the better one, but only where units have the same places in both."""
+        shape, free = layer.shape or (), [trail.reach for trail in self._trails(layer.key)]
+        if actual is not self:
+            keeps_places = _keeps_places(free, self.layers[layer.key].shape or ())
+            free = [
+                reach.cropped(shape) if reach and keeps else reach and trail.reach
+                for reach, keeps, trail in zip(free, keeps_places, actual._trails(layer.key))
+            ]
+        return Boxes(shape, self.spatial_dims(layer.key), [real.get(axis) for axis in self.axes], free)
+
+
+def _keeps_places(reaches: list[Reach | None], shape: Shape) -> list[bool]:
+    """Whether each axis runs forwards along a dimension of its own. Mirrored, unit 0 moves with the input's end."""
+    dims = [dim for reach in reaches if reach for dim in reach.whole_dims]
+    own = [dim for dim in dims if dims.count(dim) == 1]
+    return [
+        reach is not None and reach.step > 0 and any(reach.runs_along(dim, shape[dim]) for dim in own)
+        for reach in reaches
+    ]

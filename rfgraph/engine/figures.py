@@ -25,7 +25,7 @@ def is_width_certain(reach: Reach, length: int) -> bool:
     """A pattern that depends on the size is a guess past the borders, so a unit clear of them must be as wide."""
     if not reach.regularity:
         return True
-    before, last = reach.closed().table
+    before, last = reach.closed().listed().table[:2]
     is_inside = (before <= 0) & (last < length)
     return bool((before + last + 1 == reach.width)[is_inside].any())
 

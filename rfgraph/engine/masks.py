@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rfgraph import limits
-from rfgraph.engine.reach import NOTHING, Digit, Kind, Reach, Table, digit_order
+from rfgraph.engine.digits import Digit, Kind, digit_order
+from rfgraph.engine.reach import NOTHING, Reach, Table
 from rfgraph.errors import LimitError
 from rfgraph.graph.patterns import MaskPattern, mask_pattern
 from rfgraph.graph.repeating import Repeating, UnavailableError, aligned
@@ -73,6 +74,7 @@ class _Frame(NamedTuple):
 def through_mask(reach: Reach, step: Masked) -> Reach | Endless:
     if step.axis not in reach.dims and (reach.open is not None or step.open.reduced(np.any, [step.axis]).all()):
         return reach
+    reach = reach.listed()
     try:
         if step.axis in reach.whole_dims and step.query not in reach.dims:
             return _along_the_axis(reach, step)
@@ -90,11 +92,11 @@ def _within_blocks(reach: Reach, step: Masked) -> Reach:
     """Also any reach with real borders."""
     frame = _frame(reach, step)
     mask = frame.mask
-    if reach.open is not None:
+    if reach.open is not None and reach.open_digit is not None:
         place = frame.own[reach.open]
-        interior = None if reach.digits[reach.open].dim in (step.axis, step.query) else _interior_block(mask, place)
+        interior = None if reach.open_digit.dim in (step.axis, step.query) else _interior_block(mask, place)
         if interior is None:
-            return _within_blocks(reach.closed(), step)
+            return _within_blocks(reach.closed().listed(), step)
         mask = interior
     return frame.reach(reach, frame.united(reach, reach.table, _by_keys_that_differ(frame, mask)))
 
@@ -111,7 +113,7 @@ def _along_the_axis(reach: Reach, step: Masked) -> Reach | Endless:
     if step.query is None:
         return Endless(True, True)
     frame = _frame(reach, step)
-    wholes = [place for place, digit in enumerate(frame.digits) if digit.kind >= Kind.LOOSE]
+    wholes = [place for place, digit in enumerate(frame.digits) if digit.is_whole]
     queries = [place for place in wholes if frame.digits[place].dim == step.query]
     keys = [place for place in wholes if place in frame.keys]
     if len(wholes) != 2 or len(queries) != 1 or len(keys) != 1:

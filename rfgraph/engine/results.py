@@ -8,6 +8,7 @@ import numpy as np
 
 from rfgraph.engine.paths import Route
 from rfgraph.engine.profiles import Weights as Weights
+from rfgraph.engine.runs import Pieces
 from rfgraph.graph.layers import Layer
 from rfgraph.graph.steps import Cells, Status
 
@@ -102,6 +103,7 @@ class Phase(NamedTuple):
     size: int
     period: int
     step: float  # the input positions between them
+    pieces: Pieces = ()  # if it has any, they give each value's row and shift instead, as in `boxes.Lookup`
 
 
 class UnitWeights(NamedTuple):

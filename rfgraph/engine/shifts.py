@@ -6,10 +6,12 @@ from math import ceil
 
 import numpy as np
 
+from rfgraph.engine import runs
 from rfgraph.engine.reach import HAIR, NOTHING, Reach, Table
 from rfgraph.engine.results import Lookahead, Sides
 from rfgraph.engine.trace import Trace
 from rfgraph.graph.layers import Layer
+from rfgraph.graph.steps import Cells
 
 
 def halo(trace: Trace, keys: Iterable[str], axis: int) -> Sides:
@@ -36,36 +38,45 @@ def lookahead(
     """
     (dim,) = free.whole_dims
     units = (layer.shape or ())[dim]
-    in_order = free.open is not None and free.step > 0 and free.digits[free.open].top == units
-    if in_order and free.open is not None:
-        stride = free.pitch / free.digits[free.open].inner
-        steady = max(0, int(_excess(_lasts(free, dim, units), stride, span).max()))
+    digit = free.open_digit
+    in_order = free.step > 0 and free.runs_along(dim, units)
+    if in_order and digit is not None:
+        stride = free.pitch / digit.inner
+        steady = max(0, int(_excess(*_lasts(free, dim, units), stride, span).max()))
     elif length % units == 0 or units % length == 0:  # irregular, but there is no doubt about each unit's place
         stride, steady = length / units, 0
     else:
         return None
     if real is None:
         return Lookahead(steady, steady, 0, False)
-    lasts = np.broadcast_to(_lasts(real, dim, units), units)
-    excess = _excess(np.maximum.accumulate(lasts) if remembers else lasts, stride, span)
+    # What the first units read is remembered for no more units than the field is long.
+    cells, lasts = _lasts(real, dim, units, margin=runs.LONGEST_LISTED + ceil(max(real.width, 0) / stride))
+    excess = _excess(cells, np.maximum.accumulate(lasts) if remembers else lasts, stride, span)
     further = np.flatnonzero(excess > steady)
     if not further.size:
         return Lookahead(steady, steady, 0, False)
     most = int(excess.max())
-    if not in_order:
-        return Lookahead(most, most, 0, bool(lasts[further[0]] == length - 1 and 2 * further[0] < units))
-    return Lookahead(most, steady, int(further[-1]) + 1, False)
+    if in_order:
+        return Lookahead(most, steady, first_units=int(cells[further[-1]]) + 1, to_the_end=False)
+    is_early = 2 * cells[further[0]] < units
+    return Lookahead(most, most, first_units=0, to_the_end=bool(is_early and lasts[further[0]] == length - 1))
 
 
-def _lasts(reach: Reach, dim: int, units: int) -> Table:
-    """The last position that each unit along a dimension reads; for an open reach, each in one period."""
-    along = reach.without([place for place, digit in enumerate(reach.digits) if digit.dim != dim])
-    lasts: Table = along.fused(dim, 1, units).table[1].ravel()
-    return lasts
+def _lasts(reach: Reach, dim: int, units: int, margin: int = 0) -> tuple[Cells, Table]:
+    """Units along a dimension, and the last position that each reads.
+
+    Of an open reach they are one period. Of any other they are all, but for what lies `margin` deep within a run.
+    """
+    line = reach.without(reach.places(reach.dims - {dim}))
+    line, place = (line if dim in line.dims else line.varying(dim, units)).along(dim, units)
+    pieces = line.in_order(place).digits[place].pieces
+    count = units if line.open is None else line.period
+    cells = runs.extremes(pieces, 0, units, margin) if pieces else np.arange(count)
+    return cells, line.at(place, cells)[1]
 
 
-def _excess(lasts: Table, stride: float, span: Fraction) -> Table:
+def _excess(cells: Cells, lasts: Table, stride: float, span: Fraction) -> Table:
     """Unit i stands for the input up to ceil((i + 1) * stride) - 1."""
-    own = np.ceil((np.arange(len(lasts)) + 1) * stride * float(span) - HAIR) - 1
+    own = np.ceil((cells + 1) * stride * float(span) - HAIR) - 1
     read = np.floor(lasts * float(span) + HAIR)
     return np.where(lasts == NOTHING, 0, read - own)

@@ -84,7 +84,7 @@ class WeightedTrace(Trace):
         limits.require(cells, self.profiles.budget, "the number of weights in one layer")
         periods = reach.table.shape[1:]
         phases = tuple(
-            Phase(digit.dim, digit.inner, digit.size, period, reach.step if digit.kind is Kind.OPEN else 0)
+            Phase(*digit[:3], period, reach.step if digit.kind is Kind.OPEN else 0, digit.pieces)
             for digit, period in zip(reach.digits, periods)
         )
         which = np.where(reads, distinct.searchsorted(numbers), -1)

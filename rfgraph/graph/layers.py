@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
@@ -178,11 +179,14 @@ def _with_links(layer: Layer, links: list[Link]) -> Layer:
 
 def upstream(layers: Mapping[str, Layer], keys: list[str]) -> dict[str, Layer]:
     """These layers and all that they read, in order."""
-    wanted = set(keys)
-    for layer in reversed(list(layers.values())):
-        if layer.key in wanted:
-            wanted.update(link.source for link in layer.links)
-    return {key: layer for key, layer in layers.items() if key in wanted}
+    found: dict[str, Layer] = {}
+    waiting = list(keys)
+    while waiting:  # its cost follows what it finds, since it is asked once for each of a model's heads
+        key = waiting.pop()
+        if key not in found and key in layers:
+            found[key] = layers[key]
+            waiting += [link.source for link in found[key].links]
+    return {layer.key: layer for layer in sorted(found.values(), key=attrgetter("order"))}
 
 
 def rebuilt(graph: Graph, shapes: Mapping[str, Shape | None]) -> Graph:

@@ -36,3 +36,7 @@ def for_each_axis(lengths: tuple[int, ...], axes: int, complaint: str) -> tuple[
     if len(lengths) not in (1, axes):
         raise RFGraphError(complaint)
     return lengths * axes if len(lengths) == 1 else lengths
+
+
+def round_up(length: int, multiple: int) -> int:
+    return length + -length % multiple

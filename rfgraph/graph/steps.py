@@ -170,6 +170,11 @@ class AxisMap(Shaped):
         return False
 
     @property
+    def is_regular(self) -> bool:
+        """Whether `real_taps` are just `taps`, for every output whose taps all lie within the map."""
+        return not (self.is_listed or self.depends_on_size)
+
+    @property
     def reads_all(self) -> bool:
         """True only if every input cell is certainly read."""
         return False
@@ -386,6 +391,10 @@ class Resample(AxisMap):
     @property
     def depends_on_size(self) -> bool:
         return self.size_bound
+
+    @property
+    def is_regular(self) -> bool:
+        return self.inside is None and not self.size_bound
 
     @property
     def period(self) -> tuple[int, int]:

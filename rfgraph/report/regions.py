@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from rfgraph.engine.boxes import Hits
 from rfgraph.errors import RFGraphError
 from rfgraph.graph.steps import Shape
 from rfgraph.graph.text import dims
@@ -74,13 +73,14 @@ def affected(report: Analysis, row: Row, point: Index) -> Affected:
     source = report.input(row.input)
     box = [_ends(cells) for cells in _positions(source, point)]
     hits = report.boxes(row).meeting(box)
+    extent = hits.extent()
     return Affected(
         layer=row.name,
         input=row.input,
         box=[list(span) for span in box],
-        units=_extent(hits),
+        units=extent if extent is None else [list(span) for span in extent],
         dims=list(hits.cells),
-        count=int(hits.mask.sum()),
+        count=hits.total,
         global_via=row.global_via,
         status=row.status,
         time_place=time_place(source),
@@ -119,17 +119,6 @@ def _positions(source: Input, point: Index) -> list[range]:
 
 def _ends(cells: range) -> tuple[int, int]:
     return min(cells[0], cells[-1]), max(cells[0], cells[-1])
-
-
-def _extent(hits: Hits) -> list[Span] | None:
-    if not hits.mask.any():
-        return None
-    spans = []
-    for place, cells in enumerate(hits.cells.values()):
-        others = tuple(other for other in range(hits.mask.ndim) if other != place)
-        found = cells[hits.mask.any(axis=others)]
-        spans.append([int(found[0]), int(found[-1])])
-    return spans
 
 
 def _shape_of(row: Row) -> Shape:

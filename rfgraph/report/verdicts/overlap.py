@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rfgraph.engine.results import Margins
 from rfgraph.graph.layers import Layer
+from rfgraph.graph.shapes import round_up
 from rfgraph.graph.steps import AxisMap, Pad
 from rfgraph.report.verdicts.copies import Copies, Copy
 from rfgraph.report.verdicts.growth import departures, first_unlike
@@ -33,7 +34,7 @@ def overlap(copies: Copies, proof: Proof, whole: set[int]) -> Overlap | None:
         if not all(map(needs.knows, copy.outputs)):
             return None
         before, after = (max(side) for side in zip((0, 0), *map(needs.around, copy.outputs)))
-        sides.append([before + -before % multiple, after + (length - after) % multiple])
+        sides.append([round_up(before, multiple), after + (length - after) % multiple])
         least = max(1, *needs.least_lengths())
         shortest.append(least + (length - least) % multiple)
     return Overlap(copy, sides, shortest)
@@ -53,7 +54,7 @@ def _on_the_multiple(copies: Copies, proof: Proof) -> Copy | None:
     if proof.constants.follows_size or len(base.tracks) > 1:
         return None
     sides = zip(base.lengths, proof.multiple, base.free)
-    rounded = copies.at([length + -length % step if is_free else length for length, step, is_free in sides])
+    rounded = copies.at([round_up(length, step) if is_free else length for length, step, is_free in sides])
     if rounded is None or first_unlike(base, rounded) is not None:
         return None
     for at in range(len(base.free)):
