@@ -78,7 +78,7 @@ class _Tables:
         self._size = 0
 
     def add(self, lookup: Lookup | None, spatial: list[int]) -> list[Any] | None:
-        """[offset, digits]: each digit is [place in the unit's spatial index, inner, size]."""
+        """[offset, digits]: each digit is [place in the unit's spatial index, inner, size, pieces]."""
         if lookup is None:
             return None
         ends = np.array([-lookup.first, lookup.last])
@@ -89,7 +89,7 @@ class _Tables:
             self._size += table.size
             what = f"the number of positions in the page (try a smaller {argument('size')})"
             limits.require(self._size, limits.ALL_TABLES, what)
-        return [offset, [[spatial.index(digit.dim), digit.inner, digit.size] for digit in lookup.digits]]
+        return [offset, [[spatial.index(digit.dim), *digit[1:]] for digit in lookup.digits]]
 
     def packed(self) -> str:
         # Differences between neighbours repeat, so they compress to almost nothing.

@@ -16,14 +16,19 @@ const tables = await unpack(data.tables);
 function spanOf(entry, unit) {
   if (!entry) return null;
   const [offset, digits] = entry;
-  let cell = 0;
-  let count = 1;
-  for (const [place, inner, size] of digits) {
-    cell = cell * size + (Math.floor(unit[place] / inner) % size);
-    count *= size;
+  let [row, count, shift] = [0, 1, 0];
+  for (const [place, inner, size, pieces] of digits) {
+    const value = Math.floor(unit[place] / inner) % size;
+    const [start, , repeats, runs] = pieces.findLast(([from]) => from <= value);
+    const cell = Math.floor((value - start) / repeats) % runs.at(-1)[1];
+    const [from, , period, step, firstRow] = runs.findLast(([from]) => from <= cell);
+    const [, , lastPeriod, , lastRow] = pieces.at(-1)[3].at(-1);
+    row = row * (lastRow + lastPeriod) + firstRow + ((cell - from) % period);
+    count *= lastRow + lastPeriod;
+    shift += Math.floor((cell - from) / period) * step;
   }
-  const before = tables[offset + cell];
-  return before === data.empty ? null : [0 - before, tables[offset + count + cell]];
+  const before = tables[offset + row];
+  return before === data.empty ? null : [Math.ceil(shift - before), Math.floor(tables[offset + count + row] + shift)];
 }
 
 function boxOf(layer, unit) {
