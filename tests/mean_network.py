@@ -34,6 +34,7 @@ class MeanNetwork:
     def __init__(self, seed, size, vectors, border):
         """`vectors` has the shape [vector, *size]."""
         self.random, self.rank, self.border = random.Random(seed), len(size), border
+        self.is_square = self.rank > 1 and self.random.random() < 0.5  # most layers then treat the axes alike
         self.net, self.size, self.maps = Net([1, 2, *size], weights="absent"), size, []
         x = self.conv(Map("x", np.stack([vectors, vectors], 1)))
         for _ in range(self.random.randint(2, 5)):
@@ -47,10 +48,11 @@ class MeanNetwork:
         return Map(name, sums / np.where(totals == 0, 1, totals))
 
     def each(self, *choices):
-        return [self.random.choice(choices) for _ in range(self.rank)]
+        drawn = [self.random.choice(choices) for _ in range(self.rank)]
+        return drawn[:1] * self.rank if self.is_square else drawn
 
     def strides(self, x):
-        return [self.random.choice((1, 1, 2)) if 2 * own >= whole else 1 for own, whole in zip(x.lengths, self.size)]
+        return [hop if 2 * own >= whole else 1 for hop, own, whole in zip(self.each(1, 1, 2), x.lengths, self.size)]
 
     def is_large(self, x):
         return any(own > whole for own, whole in zip(x.lengths, self.size))
@@ -79,7 +81,7 @@ class MeanNetwork:
         groups = self.random.choice(
             [count for count in (1, 1, 2, channels) if x.channels % count == channels % count == 0]
         )
-        before = [self.random.randint(0, (size - 1) * gap) for size, gap in zip(kernel, dilation)]
+        before = [min(part, (size - 1) * gap) for part, size, gap in zip(self.each(*range(5)), kernel, dilation)]
         after = [(size - 1) * gap - part for size, gap, part in zip(kernel, dilation, before)]
         name = self.net.conv(x.name, kernel, stride, before + after, dilation, (x.channels, channels), group=groups)
         return self.mean(name, self.slid(self.mixed(x, channels, groups), kernel, stride, dilation, before, after))

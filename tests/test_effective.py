@@ -55,7 +55,7 @@ def looked_up(units, index):
     return round(first), np.trim_zeros(units.weights[units.which[entry]])
 
 
-@pytest.mark.parametrize("seed", [*range(60), 115, 169, 319])
+@pytest.mark.parametrize("seed", range(80))
 def test_random_networks_have_the_weights_of_their_mean_twins(seed):
     size = (192,) if seed % 4 else (72, 72)
     at = seed // 4 % len(size)
@@ -140,6 +140,23 @@ def test_a_running_sum_within_blocks(reverse):
     assert first == (6 if reverse else 4)
     summed, own = (box(2), np.eye(2)[0]) if reverse else (box(3), np.eye(3)[-1])
     np.testing.assert_allclose(weights, (summed + own) / 2)  # as a recurrent layer does, it keeps each cell's own path
+
+
+@pytest.mark.parametrize("later", [{"dilation": [1, 2], "pad": [1, 2, 1, 2]}, {"pad": [1, 2, 1, 0]}, {"pad": 1}])
+def test_each_axis_has_its_own_weights_however_late_they_part(later):
+    net = chain(1, rank=2)
+    net.op("Add", "conv1", net.conv("conv1", 3, name="later", **later))
+    weights = rfgraph.analyze(net.model()).effective().weights
+    taps = {1: [1, 4, 1], 0: [1, 1, 4], 2: [1, 0, 4, 0, 1]}[np.ravel(later["pad"])[-1]]
+    np.testing.assert_allclose(weights[0], np.convolve(box(3), [1, 4, 1]) / 6)
+    np.testing.assert_allclose(weights[1], np.convolve(box(3), taps) / 6)
+
+
+def test_space_to_depth_is_taken_over_its_channels():
+    net = Net([1, 1, 16, 16])
+    halved = net.op("SpaceToDepth", net.conv("x", 1), blocksize=2)
+    net.op("Concat", halved, net.conv(halved, 1, channels=(4, 3)), axis=1)
+    np.testing.assert_allclose(rfgraph.analyze(net.model()).effective().weights, [box(2), box(2)])
 
 
 def test_an_axis_that_is_global_has_no_figures():

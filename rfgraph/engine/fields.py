@@ -19,7 +19,7 @@ from rfgraph.engine.results import AxisFigures, Figures, Lookahead, Margins, Pat
 from rfgraph.engine.states import Trail
 from rfgraph.engine.trace import Trace
 from rfgraph.engine.unread import unread_cells
-from rfgraph.engine.weights import WeightedTrace
+from rfgraph.engine.weights import Weighing
 from rfgraph.graph.layers import Layer, upstream
 from rfgraph.graph.steps import Shape, Status
 
@@ -33,7 +33,7 @@ class Fields:
         self.axes = list(axes)
         self._separate = separate  # a global layer cuts only the axis that it reads whole
         self._joint = joint  # it cuts the whole path, as the definition of `rf` asks
-        self._weighted: dict[tuple[Trace, int], WeightedTrace] = {}  # by the plain trace and the budget
+        self._weighted: dict[tuple[Trace, int], Weighing] = {}  # by the plain trace and the budget
 
     def __getstate__(self) -> dict[str, object]:
         """The weights are worked out again."""
@@ -141,7 +141,7 @@ class Fields:
         """
         plain = self._trace_of(key)
         if (plain, budget) not in self._weighted:
-            self._weighted[plain, budget] = WeightedTrace(plain, self.axes, budget)
+            self._weighted[plain, budget] = Weighing(plain, self.axes, budget)
         return self._weighted[plain, budget].of(key)
 
     # Paths

@@ -9,7 +9,8 @@ Three taps two cells apart, each with the profile [1], give [1/3, 0, 1/3, 0, 1/3
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,22 +20,16 @@ from rfgraph.graph.steps import Cells
 
 Weights = NDArray[np.float64]
 
-POINT = 0  # the number of the profile [1]
+POINT = 1  # the number of the profile [1]
+_NO_TAP = 0  # and of the empty one
+
 ENTRY_COST = 4  # a table's entry takes about as long to handle as this many additions
+_TURN_COST = 400  # and so does one turn of a Python loop
 
-_NO_TAP = -1
+_FEW_TAPS = 12
 _FAINTEST = 1e-300  # far out in a very deep field a weight would round to 0, and pass for a hole
-_WIDE = 200  # from this length on, a Python loop over profiles is quicker than indexing each of their cells
-_BATCH = 1 << 10  # narrow profiles added at a time
-
-
-class _Terms(NamedTuple):
-    """Runs of stored weights, each to be added to a new profile."""
-
-    source: Cells
-    target: Cells
-    length: Cells
-    times: Cells
+_FIRST_ROOM = 1 << 19  # memory is taken only as it is filled, and growing costs a copy
+_BATCH = 1 << 16  # weights gathered at a time
 
 
 class Profiles:
@@ -43,8 +38,9 @@ class Profiles:
     def __init__(self, budget: int) -> None:
         self.budget = budget  # of weights added up
         self.spent = 0
-        self._cells = np.ones(2)
-        self._used = 2
+        self._cells = np.empty(_FIRST_ROOM)
+        self._used = 0
+        self._store(np.array([0.0, 1.0, 1.0]))
         self._by_taps: dict[bytes, int] = {}
 
     def lengths(self, numbers: Cells) -> Cells:
@@ -75,7 +71,7 @@ class Profiles:
         patterns = np.empty((len(before), taps.shape[2], 2))
         patterns[..., 0] = np.rint(before[:, None] - taps[0])  # where the tap's field starts within the unit's
         patterns[..., 1] = taps[2]
-        patterns[taps[0] == -np.inf] = _NO_TAP
+        patterns[taps[0] == -np.inf] = 0, _NO_TAP
         keys: list[bytes] = patterns.reshape(len(before), -1).view(f"V{patterns[0].nbytes}").ravel().tolist()
         fresh = {key: unit for unit, key in enumerate(keys) if key not in self._by_taps}
         if fresh:
@@ -86,44 +82,43 @@ class Profiles:
     def _make(self, patterns: Cells) -> Cells:
         """New profiles, from an (offset, profile) pair for each tap of each unit."""
         offsets, sources = patterns[..., 0], patterns[..., 1]
-        is_tap = sources != _NO_TAP
-        lengths = np.where(is_tap, offsets + self.lengths(np.maximum(sources, POINT)), 0).max(1)
-        units, taps, times = _runs(patterns, is_tap)
-        read = sources[units, taps]
-        read_lengths = self.lengths(read)
-        self.spend(read_lengths.sum(dtype=float) + lengths.sum(dtype=float))
-
-        starts = (lengths + 1).cumsum() - (lengths + 1)
-        sums = np.zeros(starts[-1] + lengths[-1] + 1)
-        self._add(sums, _Terms(read + 1, starts[units] + 1 + offsets[units, taps], read_lengths, times))
-        means = sums / is_tap.sum(1).repeat(lengths + 1)
+        lengths = (offsets + self.lengths(sources)).max(1)
+        longest = int(lengths.max())
+        if longest < _TURN_COST and sources.size > _FEW_TAPS:
+            sums = self._add_at_once(offsets, sources, longest)
+        else:
+            sums = self._add_in_turn(patterns, longest)
+        rows = np.empty((len(sums), 1 + longest))
+        rows[:, 0] = lengths
+        means = np.divide(sums, (sources != _NO_TAP).sum(1, keepdims=True), out=rows[:, 1:])
         np.maximum(means, _FAINTEST, out=means, where=sums > 0)
-        means[starts] = lengths
-        numbers: Cells = self._store(means) + starts
-        return numbers
+        return self._store(rows.ravel()) + np.arange(len(rows)) * (1 + longest)
 
-    def spend(self, cells: float) -> None:
-        limits.require(self.spent + cells, self.budget, "the number of weights to add up")
-        self.spent += int(cells)
+    def spend(self, additions: float) -> None:
+        limits.require(self.spent + additions, self.budget, "the number of weights to add up")
+        self.spent += int(additions)
 
-    def _add(self, sums: Weights, terms: _Terms) -> None:
-        if len(terms.length) < 16 or terms.length.max() >= _WIDE:
-            for source, target, length, times in zip(*(column.tolist() for column in terms)):
-                weights = self._cells[source : source + length]
-                sums[target : target + length] += weights if times == 1 else weights * times
-            return
-        for start in range(0, len(terms.length), _BATCH):
-            self._add_narrow(sums, _Terms(*(column[start : start + _BATCH] for column in terms)))
+    def _add_at_once(self, offsets: Cells, sources: Cells, length: int) -> Weights:
+        """For many narrow profiles. With zeros on both sides of a profile, each shift of it is a window of that row."""
+        self.spend(sources.size * length)
+        distinct, margin = distinct_numbers(sources), int(offsets.max())
+        rows, stacked = np.zeros((len(distinct), margin + length)), self.stacked(distinct)
+        rows[:, margin : margin + stacked.shape[1]] = stacked
+        starts = distinct.searchsorted(sources) * rows.shape[1] + margin - offsets
+        windows = np.ndarray((rows.size - length + 1, length), buffer=rows, strides=(rows.itemsize,) * 2)
+        batches = range(0, len(starts), max(1, _BATCH // (starts.shape[1] * length)))
+        return np.concatenate([windows[starts[at : at + batches.step].T].sum(0) for at in batches])
 
-    def _add_narrow(self, sums: Weights, terms: _Terms) -> None:
-        ends = terms.length.cumsum()
-        sources = np.arange(ends[-1]) + (terms.source - ends + terms.length).repeat(terms.length)
-        weights = self._cells[sources]
-        if terms.times.max() > 1:
-            weights *= terms.times.repeat(terms.length)
-        first = terms.target.min()
-        added = np.bincount(sources + (terms.target - first - terms.source).repeat(terms.length), weights)
-        sums[first : first + len(added)] += added
+    def _add_in_turn(self, patterns: Cells, length: int) -> Weights:
+        """Equal taps in a row, such as the channels of one piece of a concatenation, are added together."""
+        self.spend(len(patterns) * length)
+        sums = np.zeros((len(patterns), length))
+        for row, taps in zip(sums, patterns.tolist()):
+            for (offset, source), equals in groupby(taps):
+                weights, times = self._cells[source + 1 : source + 1 + int(self._cells[source])], len(list(equals))
+                self.spend(_TURN_COST + len(weights))
+                row[offset : offset + len(weights)] += weights if times == 1 else weights * times
+        return sums
 
     def _store(self, cells: Weights) -> int:
         start, end = self._used, self._used + len(cells)
@@ -136,11 +131,6 @@ class Profiles:
         return start
 
 
-def _runs(patterns: Cells, is_tap: NDArray[np.bool_]) -> tuple[Cells, Cells, Cells]:
-    """Unit, first tap and length of each run of equal taps, such as the channels of one piece of a concatenation."""
-    begins = np.ones(is_tap.size + 1, dtype=bool)
-    begins[:-1].reshape(is_tap.shape)[:, 1:] = (patterns[:, 1:] != patterns[:, :-1]).any(2)
-    edges = begins.nonzero()[0]
-    real = is_tap.ravel()[edges[:-1]]
-    units, taps = np.divmod(edges[:-1][real], is_tap.shape[1])
-    return units, taps, (edges[1:] - edges[:-1])[real]
+def distinct_numbers(numbers: NDArray[Any]) -> Cells:
+    """Ascending. `np.unique` would import more of NumPy, which takes longer than most traces do."""
+    return np.array(sorted(set(numbers.ravel().tolist())), dtype=np.int64)

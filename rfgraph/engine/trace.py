@@ -42,7 +42,7 @@ class Trace:
         self.states = {root.key: self._seed()}
         self.cuts: set[Cut] = set()
         self.seen = Sightings()
-        self._jointly, self._anchor = jointly, anchor
+        self.jointly, self._anchor = jointly, anchor
         self._concats = Concats(layers)
         self._entries_held = self._entries_read = 0
         self._run()
@@ -84,7 +84,7 @@ class Trace:
             for axis, effects in branch.effects.items():
                 self._note(layer, branch, axis, effects)
         trails = {axis: self._meet(layer, branches, axis) for axis in self.axes}
-        if self._jointly and self.seen.has_gaps and len(branches) > 1:
+        if self.jointly and self.seen.has_gaps and len(branches) > 1:
             for axis in self.axes:
                 if is_overstated(branches, axis):
                     trails[axis] = trails[axis]._replace(status=max(trails[axis].status, Status.BOUND))
@@ -93,7 +93,7 @@ class Trace:
     def _follow(self, number: int, link: Link) -> Branch:
         source = self.states[link.source]
         effects: defaultdict[int, Effects] = defaultdict(Effects)
-        if not self._jointly:
+        if not self.jointly:
             for axis in source.reaches:
                 if source.trails[axis].before or source.trails[axis].after:
                     effects[axis].partly_global = True
@@ -120,7 +120,7 @@ class Trace:
     def _cut(self, layer: Layer, branch: Branch, axis: int) -> None:
         self.cuts.add((layer.key, branch.number, axis))
         self.seen.one_sided_cuts.update((axis, other) for other in branch.reaches)
-        if self._jointly:
+        if self.jointly:
             self.cuts.update((layer.key, branch.number, other) for other in branch.reaches)
             branch.reaches = {}
 
