@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,6 +44,38 @@ def prototxt(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if path is None:
+        pytest.skip("Chromium is not on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=path, args=["--disable-background-networking", "--disable-quic"])
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a report. The test fails if the page logs anything, opens a dialog or asks for another file."""
+    pages, problems, path = [], [], tmp_path / "report.html"
+
+    def open_report(report, address="", window=(1300, 900), touch=False, **options):
+        report.save(path, **options)
+        page = browser.new_page(viewport={"width": window[0], "height": window[1]}, has_touch=touch)
+        pages.append(page)
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda problem: problems.append(problem))
+        page.on("request", lambda request: request.url.startswith(path.as_uri()) or problems.append(request.url))
+        page.goto(path.as_uri() + address)
+        page.wait_for_selector("body[data-ready]")
+        return page
+
+    yield open_report
+    for page in pages:
+        page.close()
+    assert problems == []
 
 
 def layer(name, kind, bottoms="data", params="", tops=None):

@@ -30,6 +30,7 @@ from rfgraph.report.regions import Affected, Index, Region, affected, region
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
     from rfgraph.importers import ModelLike
+    from rfgraph.render.notebook import Page
     from rfgraph.report.blueprint import Reanalyse
     from rfgraph.runtime.measured.result import Measured
     from rfgraph.runtime.overlaps import Overlaps
@@ -178,6 +179,12 @@ class Report(Analysis):
     def render(self, format: str = "table", **options: Any) -> str:
         """As table, json, csv, markdown, html, svg, dot or graphml. `render.options.Options` has the options."""
         return render(self, format, Options(**options))
+
+    def page(self, height: int = 760, **options: Any) -> Page:
+        """The interactive page, to end a notebook's cell with. `height` is in pixels; the options are `render`'s."""
+        from rfgraph.render.notebook import Page
+
+        return Page(self.render("html", **options), height)
 
     def save(self, path: str | PathLike[str], format: str | None = None, **options: Any) -> None:
         """Write a file, whole or not at all, and never over a model or its files. The extension picks the format."""

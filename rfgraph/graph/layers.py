@@ -46,6 +46,7 @@ class Concat(NamedTuple):
     wrapped: int | None = None  # where the other pieces are ends cut from the same map: the piece that is its interior
     laps: Shape = ()  # and for each piece, 1 if it stands before the interior but is from the map's end; -1 the reverse
     depth: int = 0  # and how many cells into the map those ends go
+    lap: int = 0  # and the length of that map
 
 
 @dataclass(slots=True, eq=False)

@@ -42,7 +42,7 @@ def with_own_ends(
     cells = [cell for piece, run in runs.items() if piece != interior for cell in (run.first, run.last)]
     depth = max(min(cell + 1, length - cell) for cell in cells)
     direct = (_without_repeating(link, runs[link.piece], concat, layers) for link in links)
-    return concat._replace(wrapped=interior, laps=tuple(laps), depth=depth), tuple(direct)
+    return concat._replace(wrapped=interior, laps=tuple(laps), depth=depth, lap=length), tuple(direct)
 
 
 def _without_repeating(link: Link, run: _Run, concat: Concat, layers: Mapping[str, Layer]) -> Link:

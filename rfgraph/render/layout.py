@@ -62,8 +62,8 @@ class Layout(NamedTuple):
 def layout(report: Analysis, options: Options, lines: int = SCREEN) -> Layout:
     """Unless the options ask for more, it takes at most this many lines, the warnings included."""
     _check_depth(options.depth)
-    sections = [_section(report, source, options, options.rate) for source in cells.shown_inputs(report, options.all)]
-    sections += [_section(each.report, each.report.input(), options, None) for each in later_stages(report)]
+    sections = [section_of(report, source, options, options.rate) for source in cells.shown_inputs(report, options.all)]
+    sections += [section_of(each.report, each.report.input(), options, None) for each in later_stages(report)]
     findings = [options.spell(line) for line in wording.finding_lines(report)]
     answers = [options.spell(line) for line in wording.answer_lines(report, options.rate)]
     whole = Layout(sections, [], findings, answers)
@@ -89,7 +89,7 @@ def _check_depth(depth: object) -> None:
         raise RFGraphError(f"{argument('depth')} should be a whole number from 1, or all; not {depth!r}")
 
 
-def _section(report: Analysis, source: Input, options: Options, rate: float | None) -> Section:
+def section_of(report: Analysis, source: Input, options: Options, rate: float | None) -> Section:
     heading = [f"{printable(report.title)}: {cells.heading(report, source)}", *cells.rate_lines(report, source, rate)]
     root = report.nodes[source.key]
     if report.measured_from_layer and not source.name.startswith(BEFORE) and may_convolve(report, root):

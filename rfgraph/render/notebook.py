@@ -1,7 +1,8 @@
-"""The table as HTML, for Jupyter."""
+"""The table and the page, for Jupyter."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from html import escape
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,20 @@ from rfgraph.render.options import Options
 
 if TYPE_CHECKING:
     from rfgraph.report.core import Analysis
+
+
+@dataclass(frozen=True)
+class Page:
+    """The interactive page, which shows in a notebook when it ends a cell."""
+
+    html: str = field(repr=False)
+    height: int
+
+    def _repr_html_(self) -> str:
+        # The sandbox lets the page's script run, and keeps it and its style apart from the notebook's.
+        style = f"width:100%;height:{self.height:d}px;border:0"
+        frame = f'title="Receptive fields" sandbox="allow-scripts" style="{style}"'
+        return f'<iframe {frame} srcdoc="{escape(self.html)}"></iframe>'
 
 
 def notebook_table(report: Analysis) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 class Outline:
     rows: list[Row]  # the input first
     parents: list[list[int]]  # for each row, the nearest shown layers that it reads
-    depths: list[int]  # the most windows and other widenings on a path to it
+    depths: list[int]  # the most windows and other changes of field on a path to it
 
     @classmethod
     def of(cls, report: Analysis, source: Input, everything: bool) -> Outline:
@@ -31,22 +30,7 @@ class Outline:
             parents = list(dict.fromkeys(place for link in layer.links for place in nearest.get(link.source, ())))
             nearest[key] = [places[key]] if key in places else parents
             if key in places:
-                deepens = layer.geometry is not None or (row.rf and all(rows[place].rf != row.rf for place in parents))
+                deepens = layer.geometry is not None or all(rows[place].rf != row.rf for place in parents)
                 outline.parents.append(parents)
-                outline.depths.append(max((outline.depths[place] + bool(deepens) for place in parents), default=0))
+                outline.depths.append(max((outline.depths[place] + deepens for place in parents), default=0))
         return outline
-
-    def lanes(self) -> list[int]:
-        """As in a git history: a layer keeps its lane down to the last layer that reads it."""
-        last_reader = {parent: place for place, parents in enumerate(self.parents) for parent in parents}
-        lanes: list[int] = []
-        free: list[int] = []
-        count = 0
-        for place, parents in enumerate(self.parents):
-            ending = sorted(lanes[parent] for parent in parents if last_reader[parent] == place)
-            if not ending and not free:
-                free, count = [count], count + 1
-            lanes.append(ending.pop(0) if ending else heapq.heappop(free))
-            for lane in ending + lanes[-1:] * (place not in last_reader):
-                heapq.heappush(free, lane)
-        return lanes

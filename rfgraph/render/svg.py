@@ -2,53 +2,122 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from html import escape
 from math import ceil, floor, log10
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from rfgraph.graph.layers import Layer
 from rfgraph.graph.text import axis_names, printable
 from rfgraph.render.options import Options
 from rfgraph.render.outline import Outline
+from rfgraph.report.effective import quick_width
+from rfgraph.report.outcome import first_unknown, outcomes
+from rfgraph.report.rows import Lengths
 
 if TYPE_CHECKING:
     from rfgraph.report.core import Analysis, Input
 
-# Told apart with any kind of colour blindness. The page overrides them by class, for its dark theme.
-_WIDEST, _NARROWEST, _FIELD, _INK, _FAINT = "#0b6bcb", "#c2570c", "#7b4fc9", "#4b5563", "#e5e7eb"
+
+class _Look(NamedTuple):
+    name: str  # its class, by which the page recolours it for the dark theme
+    colour: str
+    dashes: str = "none"
+
+
+# Told apart with any kind of colour blindness.
+_LOOKS = {
+    "field": _Look("field", "#111827"),
+    "widest path": _Look("widest", "#0b6bcb"),
+    "narrowest path": _Look("narrowest", "#c2570c", "5 3"),
+    "effective": _Look("effective", "#0f8a6c", "2 3"),
+}
+_WIDEST, _TURN, _INK, _FAINT = _LOOKS["widest path"].colour, "#7b4fc9", "#4b5563", "#e5e7eb"
+_LIMIT = f'class="limit" stroke="{_INK}" stroke-dasharray="8 4"'
 _MOST_DOTS = 300
 _LEFT, _RIGHT, _BOTTOM = 52, 14, 34
+_LINE, _LETTER = 16, 6.8  # the room that text takes
 _INPUT_IN_VIEW = 3  # an input up to this many times the widest field is drawn to scale
+
+Curve = dict[int, int]  # sizes by depth
 
 
 def chart(report: Analysis, options: Options) -> str:
     source = report.input()
-    return Chart(report, source, Outline.of(report, source, options.all), 720, 380, titled=True).svg() + "\n"
+    growth = Growth(report, source, Outline.of(report, source, options.all))
+    return Chart(growth, 720, 380, titled=True).svg() + "\n"
 
 
-@dataclass(eq=False, repr=False)
-class Chart:
-    report: Analysis
-    source: Input
-    outline: Outline
-    width: int
-    height: int
-    titled: bool = False
+class Turn(NamedTuple):
+    """Where the way to an output stops being local."""
 
-    def __post_init__(self) -> None:
-        rows, axes = self.outline.rows, range(len(self.source.axes))
-        self.axis = max(axes, key=lambda at: max(row.rf[at] or 0 for row in rows if row.rf), default=0)
-        self.fields = [row.rf[self.axis] if row.rf else None for row in rows]
+    depth: int
+    text: str
+
+
+class Growth:
+    """What the chart shows, along the axis with the widest field."""
+
+    def __init__(self, report: Analysis, source: Input, outline: Outline) -> None:
+        self.report, self.source, self.outline = report, source, outline
+        rows, axes = outline.rows, range(len(source.axes))
+        self.at = max(axes, key=lambda at: max(row.rf[at] or 0 for row in rows if row.rf), default=0)
+        self.length = source.size[self.at] if source.axes else 1
+        self.fields = [row.rf[self.at] if row.rf else None for row in rows]
         # Where branches share a depth the widest stands for them, and of equals the last, which is their merge.
-        order = sorted((self.outline.depths[place], field, place) for place, field in enumerate(self.fields) if field)
-        self.trunk = {depth: place for depth, _, place in order}
-        self.length = self.source.size[self.axis] if self.source.axes else 1
-        widest = max(filter(None, self.fields), default=1)
-        highest = max(widest, self.length) if self.length <= _INPUT_IN_VIEW * widest else widest
-        self.y_step, self.deepest = _round_step(highest / 5), max([1, *self.trunk])
+        order = sorted((outline.depths[place], field, place) for place, field in enumerate(self.fields) if field)
+        self.trunk = {depth: rows[place] for depth, _, place in order}
+        self.curves = self._curves()
+        self.turns = self._turns()
+
+    def _curves(self) -> dict[str, Curve]:
+        rows = self.trunk.values()
+        curves = {
+            "field": self._curve([row.rf for row in rows]),
+            "widest path": self._curve([row.path_max for row in rows]),
+            "narrowest path": self._curve([row.path_min for row in rows]),
+            "effective": self._curve([quick_width(self.report, row) for row in rows]),
+        }
+        if curves["field"] == curves["widest path"]:
+            del curves["field"]
+        return {label: curve for label, curve in curves.items() if curve}
+
+    def _curve(self, lengths: Sequence[Lengths]) -> Curve:
+        return {depth: size for depth, each in zip(self.trunk, lengths) if each and (size := each[self.at])}
+
+    def _turns(self) -> list[Turn]:
+        """The first layer that makes an output global, and the first that makes one dynamic or unknown."""
+        report = self.report
+        ends = [each for each in outcomes(report) if each.output.input == self.source.name]
+        rows = [row for each in ends for row in (each.output, each.local) if row is not None]
+        causes = [(layer, "global") for row in rows if (layer := self.source.fields.global_via(row.key))]
+        causes += [(report.nodes[first_unknown(report, row).key], row.status) for row in rows if not row.is_known]
+        firsts: dict[bool, Turn] = {}
+        for layer, word in sorted(causes, key=lambda cause: cause[0].order):
+            turn = Turn(self._depth_of(layer), f"{word} from {report.names.short[layer.key]}")
+            firsts.setdefault(word == "global", turn)
+        return list(firsts.values())
+
+    def _depth_of(self, layer: Layer) -> int:
+        """One with no row of its own counts as the next that has one."""
+        rows = zip(self.outline.rows, self.outline.depths)
+        later = (depth for row, depth in rows if self.report.nodes[row.key].order >= layer.order)
+        return next(later, self.outline.depths[-1])
+
+
+class Chart:
+    """From the top: the title, the legend, a line for each turn, and the plot."""
+
+    def __init__(self, growth: Growth, width: int, height: int, titled: bool = False) -> None:
+        self.growth, self.width, self.height, self.titled = growth, width, height, titled
+        widest = max(filter(None, growth.fields), default=1)
+        highest = max(widest, growth.length) if growth.length <= _INPUT_IN_VIEW * widest else widest
+        self.y_step = _round_step(highest / (5 if titled else 3))
         self.y_top = ceil(highest * 1.02 / self.y_step) * self.y_step
-        self.top = 58 if self.titled else 30
+        self.deepest = max(1, *growth.outline.depths, *(turn.depth + 1 for turn in growth.turns))
+        self.legend, legend_bottom = self._legend(44 if titled else 16)
+        self.top = legend_bottom + 16 + _LINE * len(growth.turns)
 
     def x(self, depth: float) -> float:
         return round(_LEFT + depth / self.deepest * (self.width - _LEFT - _RIGHT), 1)
@@ -56,44 +125,19 @@ class Chart:
     def y(self, size: float) -> float:
         return round(self.height - _BOTTOM - size / self.y_top * (self.height - _BOTTOM - self.top), 1)
 
-    def point(self, place: int) -> tuple[float, float] | None:
-        field = self.fields[place]
-        return (self.x(self.outline.depths[place]), self.y(field)) if field else None
+    def points(self) -> list[tuple[float, float]]:
+        """For each row of the outline. One with no local field lies at the top."""
+        places = zip(self.growth.outline.depths, self.growth.fields)
+        return [(self.x(depth), self.y(field or self.y_top)) for depth, field in places]
 
     def svg(self) -> str:
-        rows = [self.outline.rows[place] for place in self.trunk.values()]
-        lines = {
-            "widest path": ("widest", _WIDEST, "path_max"),
-            "narrowest path": ("narrowest", _NARROWEST, "path_min"),
-        }
-        if any(row.rf != row.path_max for row in rows):
-            lines = {"field": ("field", _FIELD, "rf")} | lines
-        series = {
-            label: [(getattr(row, name) or ())[self.axis] or 0 for row in rows] for label, (*_, name) in lines.items()
-        }
-        title = escape(printable(f"Receptive field of {Path(self.report.title).name}"))
-        parts = [
-            '<rect width="100%" height="100%" fill="#fff"/>',
-            f'<text x="12" y="22" font-size="15" fill="#111827">{title}</text>',
-        ] * self.titled
-        parts += self._frame()
-        band = [*zip(self.trunk, series["widest path"]), *reversed(list(zip(self.trunk, series["narrowest path"])))]
-        parts.append(f'<polygon class="band" points="{self._points(band)}" fill="{_WIDEST}" opacity=".08"/>')
-        legend_x = _LEFT
-        for label, (name, colour, _) in lines.items():
-            style = f'class="{name}" fill="none" stroke="{colour}" stroke-width="2" stroke-linejoin="round"'
-            style += ' stroke-dasharray="5 3"' * (name == "narrowest")
-            parts.append(f'<polyline {style} points="{self._points(list(zip(self.trunk, series[label])))}"/>')
-            parts.append(f'<path {style} d="M{legend_x} {self.top - 18}h18"/>')
-            text = f"{label} {series[label][-1]:,}" if rows else label
-            parts.append(_text(legend_x + 23, self.top - 14, text))
-            legend_x += 36 + round(6.3 * len(text))
-        for depth, row in zip(self.trunk, rows) if self.titled and len(rows) <= _MOST_DOTS else ():
-            centre = f'cx="{self.x(depth)}" cy="{self.y((row.path_max or ())[self.axis] or 0)}"'
-            parts.append(
-                f'<circle {centre} r="2.5" fill="{_WIDEST}"><title>{escape(printable(row.name))}</title></circle>'
-            )
-        size = f' width="{self.width}" height="{self.height}"' * self.titled
+        title = escape(printable(f"Receptive field of {Path(self.growth.report.title).name}"))
+        parts = [*self._frame(), *self._turns(), *self._curves(), *self.legend]
+        size = ""
+        if self.titled:
+            heading = f'<text x="12" y="22" font-size="15" fill="#111827">{title}</text>'
+            parts = ['<rect width="100%" height="100%" fill="#fff"/>', heading, *parts, *self._dots()]
+            size = f' width="{self.width}" height="{self.height}"'
         return (
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {self.width} {self.height}"{size} role="img" '
             f'aria-label="{title}" font-family="system-ui, sans-serif" font-size="12">\n'
@@ -101,28 +145,70 @@ class Chart:
             + "\n</svg>"
         )
 
+    def _legend(self, y: int) -> tuple[list[str], int]:
+        """It takes as many lines as it needs. The number is the last one's place."""
+        growth = self.growth
+        entries = [(f"{label} {curve[max(curve)]:,}", _style(_LOOKS[label])) for label, curve in growth.curves.items()]
+        differ = any(row.rf and len(set(row.rf)) > 1 for row in growth.outline.rows) or len(set(growth.source.size)) > 1
+        unit = f" {axis_names(len(growth.source.axes))[growth.at]}s" if differ else ""
+        if growth.length <= self.y_top:
+            entries.append((f"input {growth.length:,}{unit}", _LIMIT))
+        else:
+            entries.append((f"input {growth.length:,}{unit}, above the chart", 'stroke="none"'))
+        parts, x = [], 8
+        for text, style in entries:
+            room = 23 + round(_LETTER * len(text))
+            if x + room > self.width:
+                x, y = 8, y + _LINE
+            parts += [f'<path {style} d="M{x} {y - 4}h18"/>', _text(x + 23, y, text)]
+            x += room + 8
+        return parts, y
+
+    def _curves(self) -> Iterator[str]:
+        curves = self.growth.curves
+        band = [*curves.get("widest path", {}).items(), *reversed(curves.get("narrowest path", {}).items())]
+        yield f'<polygon class="band" points="{self._points(band)}" fill="{_WIDEST}" opacity=".08"/>'
+        for label, curve in curves.items():
+            yield f'<polyline {_style(_LOOKS[label])} points="{self._points(list(curve.items()))}"/>'
+
+    def _dots(self) -> Iterator[str]:
+        widest = self.growth.curves.get("widest path", {})
+        for depth, size in widest.items() if len(widest) <= _MOST_DOTS else ():
+            name, centre = escape(printable(self.growth.trunk[depth].name)), f'cx="{self.x(depth)}" cy="{self.y(size)}"'
+            yield f'<circle {centre} r="2.5" fill="{_WIDEST}"><title>{name}</title></circle>'
+
+    def _turns(self) -> Iterator[str]:
+        most = int((self.width - 16) / _LETTER)
+        for count, (depth, text) in enumerate(self.growth.turns):
+            x, y = self.x(depth), self.top - 12 - _LINE * (len(self.growth.turns) - 1 - count)
+            beyond = f"M{x} {self.top}V{self.y(0)}H{self.x(self.deepest)}V{self.top}z"
+            yield f'<path class="beyond" d="{beyond}" fill="{_TURN}" opacity=".08"/>'
+            yield f'<path class="turn" d="M{x} {self.top - 6}V{self.y(0)}" stroke="{_TURN}" stroke-width="2"/>'
+            text = text if len(text) <= most else text[: most - 1] + "\u2026"
+            half = _LETTER * len(text) / 2
+            place = f'x="{min(max(x, 8 + half), self.width - 8 - half):g}" y="{y}"'
+            yield f'<text class="turn" {place} text-anchor="middle" fill="{_TURN}">{escape(text)}</text>'
+
     def _points(self, pairs: list[tuple[int, int]]) -> str:
         return " ".join(f"{self.x(depth)},{self.y(size)}" for depth, size in pairs)
 
-    def _frame(self) -> list[str]:
-        left, right, parts = self.x(0), self.x(self.deepest), []
+    def _frame(self) -> Iterator[str]:
+        left, right = self.x(0), self.x(self.deepest)
         for size in range(0, self.y_top + 1, self.y_step):
-            parts.append(f'<path class="rule" d="M{left} {self.y(size)}H{right}" stroke="{_FAINT}"/>')
-            parts.append(_text(left - 6, self.y(size) + 4, f"{size:,}" if size < 1e5 else f"{size:.3g}", "end"))
-        for depth in range(0, self.deepest + 1, _round_step(self.deepest / 8)):
-            parts.append(_text(self.x(depth), self.y(0) + 15, str(depth), "middle"))
-        differ = any(row.rf and len(set(row.rf)) > 1 for row in self.outline.rows) or len(set(self.source.size)) > 1
-        unit = f" {axis_names(len(self.source.axes))[self.axis]}s" if differ else ""
-        parts.append(_text((left + right) / 2, self.height - 4, "depth in layers", "middle"))
-        if self.length <= self.y_top:
-            parts.append(
-                f'<path class="limit" d="M{left} {self.y(self.length)}H{right}" '
-                f'stroke="{_INK}" stroke-dasharray="2 3"/>'
-            )
-            parts.append(_text(left + 6, self.y(self.length) - 5, f"input {self.length:,}{unit}"))
-        else:
-            parts.append(_text(left + 6, self.top + 14, f"input {self.length:,}{unit}, above the chart"))
-        return parts
+            yield f'<path class="rule" d="M{left} {self.y(size)}H{right}" stroke="{_FAINT}"/>'
+            yield _text(left - 6, self.y(size) + 4, f"{size:,}" if size < 1e5 else f"{size:.3g}", "end")
+        for depth in range(0, self.deepest + 1, _round_step(self.deepest * 70 / self.width)):
+            yield _text(self.x(depth), self.y(0) + 15, str(depth), "middle")
+        yield _text((left + right) / 2, self.height - 4, "depth in layers", "middle")
+        if self.growth.length <= self.y_top:
+            yield f'<path {_LIMIT} d="M{left} {self.y(self.growth.length)}H{right}"/>'
+
+
+def _style(look: _Look) -> str:
+    return (
+        f'class="{look.name}" fill="none" stroke="{look.colour}" stroke-width="2" stroke-linejoin="round" '
+        f'stroke-dasharray="{look.dashes}"'
+    )
 
 
 def _text(x: float, y: float, text: str, anchor: str = "start") -> str:

@@ -6,6 +6,8 @@ from rfgraph.render.cells import stride_text
 from rfgraph.render.prose import Lines, Table, describes, indented
 from rfgraph.report.plan import Sides, Tiling
 
+_CANNOT_TELL = "Cannot tell whether pieces give the same result as the whole."
+
 
 @describes(Tiling)
 def _tiling(plan: Tiling, rate: float | None) -> Lines:
@@ -19,12 +21,28 @@ def _tiling(plan: Tiling, rate: float | None) -> Lines:
     yield from time_lines(plan, rate)
 
 
+def in_brief(plan: Tiling, rate: float | None) -> str:
+    """The verdicts, without their reasons or the recipe."""
+    sentences = [{True: "Seamless.", False: "Not seamless.", None: _CANNOT_TELL}[plan.seamless]]
+    if plan.seamless and plan.overlap is not None:
+        sentences.append(f"Pieces need an overlap of up to {per_axis([max(sides) for sides in plan.overlap])}.")
+    if plan.chunk is not None:
+        sentences.append(_chunk_line(plan.chunk, rate))
+    if plan.time_axis is not None:
+        sentences += map(str, time_lines(plan, rate))
+    return " ".join(sentences)
+
+
+def _chunk_line(chunk: int, rate: float | None) -> str:
+    return f"It gives one answer a call: feed it chunks of {_amount(chunk, rate)}."
+
+
 def seam_lines(plan: Tiling) -> Lines:
     if plan.seamless:
         names = " and ".join(signal.name for signal in plan.inputs)
         yield f"Seamless: pieces of {names} cut as below give the same result as the whole."
     elif plan.seamless is None:
-        yield "Cannot tell whether pieces give the same result as the whole."
+        yield _CANNOT_TELL
     else:
         yield "Not seamless: no overlap makes pieces give the same result as the whole."
     yield from (f"- {seam}." for seam in plan.seams if seam.proved or plan.seamless is None)
@@ -37,7 +55,7 @@ def state_lines(plan: Tiling, rate: float | None) -> Lines:
         pairs = ", ".join(f"{state.output} to {state.input}" for state in plan.states)
         yield f"It carries state: feed {pairs} at the next call. History goes on through that, and is not judged here."
     if plan.chunk is not None:
-        yield f"It gives one answer a call: feed it chunks of {_amount(plan.chunk, rate)}."
+        yield _chunk_line(plan.chunk, rate)
     for axis, length in zip(plan.axes, plan.fixed) if None in plan.fixed else ():
         if length is not None:
             yield f"It takes exactly {length} positions along axis {axis}."

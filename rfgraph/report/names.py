@@ -26,7 +26,7 @@ class Names:
         )
 
     @cached_property
-    def _modules(self) -> dict[str, Layer]:
+    def modules(self) -> dict[str, Layer]:
         """Each module's output, which is the last layer that it or a module inside it computes."""
         outputs: dict[str, Layer] = {}
         for layer in self._layers.values():
@@ -100,14 +100,14 @@ class Names:
         if name in self._shown:
             return self._layers[self._shown[name]]
         # A path from the table may also be a module's; with a slash at its end it is always the module's.
-        if (module := name.removesuffix("/")) in self._modules:
-            return self._modules[module]
+        if (module := name.removesuffix("/")) in self.modules:
+            return self.modules[module]
         matches = _matching(name, self.short) or _matching(name, self._paths)
         if len(matches) > 1:
             raise RFGraphError(f"'{name}' could be {len(matches)} layers, such as {self.short[matches[0]]}")
         if not matches:
             raise no_such(
-                "layer", name, self._layers if name.startswith("/") else [*self.short.values(), *self._modules]
+                "layer", name, self._layers if name.startswith("/") else [*self.short.values(), *self.modules]
             )
         return self._layers[matches[0]]
 

@@ -51,9 +51,18 @@ def outcome_of(report: Analysis, output: Row) -> Outcome:
 
 def first_unknown(report: Analysis, row: Row) -> Row:
     """The layer that makes this one dynamic, or unknown."""
-    rows = report.rows[row.input]
-    earlier = (rows[key] for key in upstream(report.nodes, [row.key]) if key in rows)
-    return next(each for each in earlier if each.status == row.status)
+    return _first_unknowns(report)[row.input, row.key]
+
+
+@once
+def _first_unknowns(report: Analysis) -> dict[tuple[str, str], Row]:
+    """By input and key."""
+    firsts: dict[tuple[str, str], Row] = {}
+    for row in (row for rows in report.rows.values() for row in rows.values() if not row.is_known):
+        earlier = (firsts.get((row.input, link.source)) for link in report.nodes[row.key].links)
+        alike = [each for each in earlier if each is not None and each.status == row.status]
+        firsts[row.input, row.key] = min(alike, key=lambda each: report.nodes[each.key].order, default=row)
+    return firsts
 
 
 class Frames(NamedTuple):

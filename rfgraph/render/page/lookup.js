@@ -1,90 +1,86 @@
-// Reads the boxes that Python worked out. Nothing here knows about kernels or padding.
+// Reads what a unit sees from the tables. Nothing here knows about kernels or padding.
+// A span is [first, last] along one axis, or null.
 
-const data = JSON.parse(document.getElementById("data").textContent);
+import { data, numbers } from "./data.js";
 
-async function unpack(text) {
-  const bytes = Uint8Array.from(atob(text), (char) => char.charCodeAt(0));
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  const values = new Int32Array(await new Response(stream).arrayBuffer());
-  for (let at = 1; at < values.length; at++) values[at] += values[at - 1];
-  return values;
+// The row that one digit of a unit's index picks, and the shift that goes with it: see Lookup in engine/boxes.py.
+function rowOf(value, pieces) {
+  const [start, , repeats, runs] = pieces.findLast(([from]) => from <= value);
+  const cell = Math.floor((value - start) / repeats) % runs.at(-1)[1];
+  const [from, , period, step, row] = runs.findLast(([from]) => from <= cell);
+  return [row + ((cell - from) % period), Math.floor((cell - from) / period) * step];
 }
 
-const tables = await unpack(data.tables);
-
-// [first, last] on one axis, or null.
-function spanOf(entry, unit) {
-  if (!entry) return null;
-  const [offset, digits] = entry;
-  let [row, count, shift] = [0, 1, 0];
-  for (const [place, inner, size, pieces] of digits) {
-    const value = Math.floor(unit[place] / inner) % size;
-    const [start, , repeats, runs] = pieces.findLast(([from]) => from <= value);
-    const cell = Math.floor((value - start) / repeats) % runs.at(-1)[1];
-    const [from, , period, step, firstRow] = runs.findLast(([from]) => from <= cell);
-    const [, , lastPeriod, , lastRow] = pieces.at(-1)[3].at(-1);
-    row = row * (lastRow + lastPeriod) + firstRow + ((cell - from) % period);
-    count *= lastRow + lastPeriod;
-    shift += Math.floor((cell - from) / period) * step;
+export function spanOf(entry, unit) {
+  if (entry === null) return null;
+  const { offset, digits } = data.tables.entries[entry];
+  let [cell, count, shift] = [0, 1, 0];
+  for (const [place, inner, size, rows, pieces] of digits) {
+    const [row, moved] = rowOf(Math.floor(unit[place] / inner) % size, pieces);
+    cell = cell * rows + row;
+    count *= rows;
+    shift += moved;
   }
-  const before = tables[offset + row];
-  return before === data.empty ? null : [Math.ceil(shift - before), Math.floor(tables[offset + count + row] + shift)];
+  const ends = [numbers[offset + cell], numbers[offset + count + cell]];
+  return ends[0] === data.tables.empty ? null : ends.map((end) => Math.round(end + shift) + 0);
 }
 
-function boxOf(layer, unit) {
-  const box = layer.box.map((entry) => spanOf(entry, unit));
-  return box.some((span, axis) => !span && layer.unclipped[axis]) ? box.map(() => null) : box;
+// The shade of each stretch of the unit's field, from its first position to its last; 0 is a hole.
+function shadesOf(entry, unit) {
+  if (entry === null) return null;
+  const { offset, phases, kinds } = data.tables.entries[entry];
+  let cell = 0;
+  for (const [place, inner, size, period] of phases) cell = cell * period + ((Math.floor(unit[place] / inner) % size) % period);
+  const kind = kinds[numbers[offset + cell]];
+  return kind ? numbers.subarray(kind[0], kind[0] + kind[1]) : null;
 }
 
-function ownsDimension(layer, axis) {
-  const place = layer.lying[axis];
-  return place !== null && layer.lying.filter((other) => other === place).length === 1;
+export function common(one, other) {
+  const span = [Math.max(one[0], other[0]), Math.min(one[1], other[1])];
+  return span[0] <= span[1] ? span : null;
 }
 
-// Where to draw a unit. After upsampling, neighbours share a box, so they are spread evenly instead.
-function placeOf(layer, unit, axis) {
-  const stride = layer.stride?.[axis];
-  const even = stride && ownsDimension(layer, axis);
-  const middle = layer.units.map((length) => length >> 1);
-  const span = spanOf(layer.unclipped[axis], even ? middle : unit);
-  if (!span) return null;
-  const centre = (span[0] + span[1] + 1) / 2;
-  return even ? centre + (unit[layer.lying[axis]] - middle[layer.lying[axis]]) * stride : centre;
+export function hull(...spans) {
+  const ends = spans.filter(Boolean).flat();
+  return [Math.min(...ends), Math.max(...ends)];
 }
 
-// `point` has a position for each axis that is in view, and null for the others.
-function nearestUnit(layer, start, point) {
-  const unit = [...start];
-  for (const place of new Set(layer.lying.filter((each, axis) => each !== null && point[axis] !== null))) {
-    const distance = (index) => {
-      unit[place] = index;
-      const along = point.map((at, axis) => (at === null || layer.lying[axis] !== place ? 0 : at - (placeOf(layer, unit, axis) ?? Infinity)));
-      return Math.hypot(...along);
-    };
-    const closest = (from, to, step) => {
-      let [best, least] = [from, Infinity];
-      for (let index = from; index < to; index += step) {
-        const far = distance(index);
-        if (far < least) [best, least] = [index, far];
-      }
-      return best;
-    };
-    const length = layer.units[place];
-    const step = Math.ceil(length / 20000);
-    const rough = closest(0, length, step);
-    unit[place] = closest(Math.max(0, rough - step + 1), Math.min(length, rough + step), 1);
+export function laps(span, lap) {
+  return (lap ? [-lap, 0, lap] : [0]).map((shift) => [span[0] + shift, span[1] + shift]);
+}
+
+// The parts of `bounds` that a span covers when its ends are carried round the borders.
+function carriedRound(span, lap, bounds) {
+  const pieces = [];
+  for (const piece of laps(span, lap).map((each) => common(each, bounds)).filter(Boolean)) {
+    if (pieces.length && piece[0] <= pieces.at(-1)[1] + 1) pieces.at(-1)[1] = piece[1];
+    else pieces.push(piece);
   }
-  return unit;
+  return pieces;
 }
 
-function make(tag, attributes = {}, ...children) {
-  const isSvg = ["path", "circle", "g", "rect", "text", "image", "pattern"].includes(tag);
-  const element = isSvg ? document.createElementNS(byId("canvas").namespaceURI, tag) : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
+// Along one axis. `pieces` are read; `offered` would be but for a mask; `padded` reaches into the padding.
+function axisSight(box, unclipped, border, length) {
+  const sight = { box, unclipped, pieces: box ? [box] : [], padded: unclipped, wraps: false, lap: border?.lap };
+  if (border && box && unclipped) {
+    sight.wraps = box[0] < unclipped[0] || box[1] > unclipped[1];
+    const pieces = carriedRound(unclipped, border.lap, box);
+    if (pieces.length && String(hull(...pieces)) === String(box)) sight.pieces = pieces;
+    if (sight.wraps || border.masked) sight.padded = box;
+    if (border.masked && border.lap) sight.offered = carriedRound(unclipped, border.lap, [0, length - 1]);
+  }
+  sight.offered ??= sight.pieces;
+  sight.isMasked = String(sight.offered) !== String(sight.pieces);
+  return sight;
 }
 
-function byId(id) {
-  return document.getElementById(id);
+// All that is drawn for a unit, for each axis.
+export function sightOf(view, layer, unit) {
+  const unclipped = layer.unclipped.map((entry) => spanOf(entry, unit));
+  const boxes = layer.box.map((entry) => spanOf(entry, unit));
+  const liesInPadding = boxes.some((span, axis) => !span && layer.unclipped[axis] !== null);
+  return boxes.map((box, axis) => ({
+    ...axisSight(liesInPadding ? null : box, unclipped[axis], layer.borders[axis], view.size[axis]),
+    shades: shadesOf(layer.weights[axis], unit),
+  }));
 }
