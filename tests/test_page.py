@@ -326,6 +326,20 @@ def test_the_page_in_a_notebook(show, odd_names, tmp_path):
     assert page.evaluate("history.length") == entries and page.locator("iframe").bounding_box()["height"] == 700
 
 
+@pytest.mark.parametrize(
+    ("model", "usual", "huge"), [("vocoder", 100, 300_000), ("causal_net", 16_000, 172_800_000), ("unet", 256, 100_000)]
+)
+def test_the_page_does_not_grow_with_the_input(show, model, usual, huge):
+    small, large = (rfgraph.analyze(getattr(architectures, model)().model(), size=size) for size in (usual, huge))
+    assert len(large.render("html")) < 1.1 * len(small.render("html"))
+    page = show(large)
+    name = page.get_attribute("#chosen", "title")
+    for index in (0, 12_345, -1):
+        type_unit(page, *[index] * len(unit(page)))
+        spans = re.findall(r"(\d+) to (\d+)", page.text_content("#reading"))
+        assert [list(map(int, span)) for span in spans] == large.region(name, unit(page)).box
+
+
 def test_enlarging_a_small_box(show):
     page = show(rfgraph.analyze(FIXTURES / "unet.onnx", size=2048))
     ((*_, small),) = frames(page, ".seen")

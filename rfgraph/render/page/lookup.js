@@ -11,9 +11,8 @@ function rowOf(value, pieces) {
   return [row + ((cell - from) % period), Math.floor((cell - from) / period) * step];
 }
 
-export function spanOf(entry, unit) {
-  if (entry === null) return null;
-  const { offset, digits } = data.tables.entries[entry];
+// A unit's cell among the `count` of a table.
+function cellOf(digits, unit) {
   let [cell, count, shift] = [0, 1, 0];
   for (const [place, inner, size, rows, pieces] of digits) {
     const [row, moved] = rowOf(Math.floor(unit[place] / inner) % size, pieces);
@@ -21,17 +20,22 @@ export function spanOf(entry, unit) {
     count *= rows;
     shift += moved;
   }
-  const ends = [numbers[offset + cell], numbers[offset + count + cell]];
-  return ends[0] === data.tables.empty ? null : ends.map((end) => Math.round(end + shift) + 0);
+  return { cell, count, shift };
+}
+
+export function spanOf(entry, unit) {
+  if (entry === null) return null;
+  const { offset, digits } = data.tables.entries[entry];
+  const { cell, count, shift } = cellOf(digits, unit);
+  const [first, last] = [numbers[offset + cell], numbers[offset + count + cell]];
+  return first === data.tables.empty ? null : [Math.ceil(first + shift), Math.floor(last + shift)];
 }
 
 // The shade of each stretch of the unit's field, from its first position to its last; 0 is a hole.
 function shadesOf(entry, unit) {
   if (entry === null) return null;
-  const { offset, phases, kinds } = data.tables.entries[entry];
-  let cell = 0;
-  for (const [place, inner, size, period] of phases) cell = cell * period + ((Math.floor(unit[place] / inner) % size) % period);
-  const kind = kinds[numbers[offset + cell]];
+  const { offset, digits, kinds } = data.tables.entries[entry];
+  const kind = kinds[numbers[offset + cellOf(digits, unit).cell]];
   return kind ? numbers.subarray(kind[0], kind[0] + kind[1]) : null;
 }
 

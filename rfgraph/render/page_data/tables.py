@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from rfgraph import limits
 from rfgraph.engine.boxes import Lookup
-from rfgraph.engine.results import UnitWeights
+from rfgraph.engine.results import Phase, UnitWeights
+from rfgraph.engine.runs import Piece, Pieces, Run
 from rfgraph.errors import argument
 
 _EMPTY = 1 << 51  # stands for a unit that reads nothing; differences from it are still exact
@@ -49,11 +50,12 @@ class Tables:
         if bins < min(_FEWEST_BINS, units.weights.shape[1]):
             return None
         shades = [_shades(weights[:span], bins) for weights, span in zip(units.weights, units.spans)]
-        return self._entry(
-            offset=self._offset(units.which),
-            phases=[[dims.index(phase.dim), phase.inner, phase.size, phase.period] for phase in units.phases],
-            kinds=[[self._offset(each), len(each)] for each in shades],
-        )
+        digits = [
+            [dims.index(phase.dim), phase.inner, phase.size, rows, phase.pieces or _periodic(phase)]
+            for phase, rows in zip(units.phases, units.which.shape)
+        ]
+        kinds = [[self._offset(each), len(each)] for each in shades]
+        return self._entry(offset=self._offset(units.which), digits=digits, kinds=kinds)
 
     def to_dict(self) -> dict[str, Any]:
         # Differences between neighbours repeat, so they compress to almost nothing.
@@ -73,6 +75,10 @@ class Tables:
             what = f"the number of positions in the page (try a smaller {argument('size')})"
             limits.require(self._size, limits.ALL_TABLES, what)
         return offset
+
+
+def _periodic(phase: Phase) -> Pieces:
+    return (Piece(0, phase.size, 1, (Run(0, phase.size, phase.period, phase.step),)),)
 
 
 def _shades(weights: NDArray[np.float64], most_bins: int) -> NDArray[np.float64]:
