@@ -188,7 +188,7 @@ def transformers_cases():
     yield "encodec", lambda: (build("encodec", None)[0].encoder, torch.randn(1, 1, 6400))
     yield "dac", lambda: (build("dac", None, decoder_hidden_size=64)[0].decoder, torch.randn(1, 1024, 24))
     yield "whisper", lambda: (build("whisper", None, max_source_positions=100)[0].encoder, torch.randn(1, 80, 200))
-    tokens = {"input_ids": torch.ones(1, 48, dtype=torch.long), "use_cache": False}
+    tokens = {"inputs_embeds": torch.randn(1, 48, 32), "use_cache": False}
     yield "mistral", partial(build, "mistral", tokens, **small, num_key_value_heads=1, sliding_window=8)
 
 

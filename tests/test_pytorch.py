@@ -290,7 +290,13 @@ def padded_to_four(self, x):
     return F.interpolate(F.avg_pool2d(self.conv(padded), 4), scale_factor=4)[..., :height, :width]
 
 
+def centred(self, x):
+    self.mean = torch.full((3, 1, 1), 0.5).type_as(x).to(x)
+    return self.conv(x - self.mean.expand_as(x)) if self.mean.sum() > 0 else x
+
+
 VERDICTS = {
+    "only the input's type": (centred, True),
     "scaled": (lambda self, x: self.conv(x) * 0.5 + torch.ones_like(x), True),
     "padded to a multiple": (padded_to_four, True),
     "in place": (lambda self, x: self.conv(x).add_(x, alpha=2).clamp_(0, 6), True),
@@ -313,6 +319,20 @@ def test_seams(name):
     whole, piece = model(x)[..., 16:], model(x[..., 8:])[..., 8:]
     assert torch.allclose(whole, piece, atol=1e-5) is seamless
     assert rfgraph.analyze(model, SHAPE).tiling().seamless is seamless
+
+
+@pytest.mark.parametrize("closed", [float("-inf"), False])
+def test_a_large_mask_written_in_place(closed):
+    def in_blocks(self, x):
+        steps = x.shape[-1]
+        mask = torch.full((steps // 8, 8, steps // 8, 8), closed)
+        for block in range(steps // 8):
+            mask[block, :, block] = 0 if closed else True
+        y = F.avg_pool1d(x, 3, 1, 1).mT[:, None]
+        return F.scaled_dot_product_attention(y, y, y, mask.view(steps, steps))
+
+    model, shape, unit = Around(in_blocks), (1, 4, 160), (0, 0, 50, 0)
+    assert rfgraph.analyze(model, shape).region(model, unit).box == gradient_box(model, unit, shape) == [[47, 56]]
 
 
 def test_noise_proves_nothing():

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from math import prod
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
@@ -121,6 +123,11 @@ def as_array(tensor: torch.Tensor) -> Array:
         return tensor.resolve_conj().numpy(force=True).astype(object)  # no step may take it for real numbers
     is_usual = not tensor.is_floating_point() or tensor.dtype in (torch.float32, torch.float64)
     return (tensor if is_usual else tensor.float()).numpy(force=True)
+
+
+@cache
+def array_type(dtype: torch.dtype) -> np.dtype[Any]:
+    return as_array(torch.empty(0, dtype=dtype, device="cpu")).dtype
 
 
 def first_line(error: BaseException) -> str:

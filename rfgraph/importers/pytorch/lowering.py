@@ -10,21 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from rfgraph import limits
 from rfgraph.errors import MisfitError, RFGraphError
 from rfgraph.graph.constant import Array, Constant, Stored, UnavailableError
 from rfgraph.graph.layers import Layer
 from rfgraph.graph.outputs import Output
+from rfgraph.graph.repeating import cell_by_cell
 from rfgraph.graph.text import dims
-from rfgraph.graph.value import Made, Value
+from rfgraph.graph.value import Made, Value, derive
 from rfgraph.importers.pytorch import naming
 from rfgraph.importers.pytorch.call import Aten
-from rfgraph.importers.pytorch.evaluate import Evaluator, as_array, content_of, for_real
+from rfgraph.importers.pytorch.evaluate import Evaluator, array_type, as_array, content_of, for_real
 from rfgraph.importers.pytorch.record import Operation, Version, Visit, history, leaves, mapped
 from rfgraph.importers.pytorch.recorder import Peek
 from rfgraph.importers.pytorch.table import is_copy, is_random, may_hold_lengths, rule_for
 from rfgraph.ops.builder import Builder, Site
 from rfgraph.ops.registry import Results, Rule
+
+_LARGEST_WRITTEN_OUT = 1 << 14
 
 
 @dataclass(eq=False)
@@ -174,13 +176,17 @@ class Lowering:
             known = Value(shape)
             if position < len(described) and described[position].shape == shape:
                 known = builder.emit(call.site, "", described[position])
-            constant = known.constant
-            if made is Made.OF_NOISE:
-                constant = None
-            elif constant is None or prod(shape) <= limits.CONSTANT:  # the rule's may do without writing it all out
-                constant = Constant(partial(self._run.evaluator.array, version), prod(shape), builder.budget)
+            constant = None if made is Made.OF_NOISE else self._content(version, known)
             values.append(Value(shape, constant=constant, made=made, origin=known.origin))
         return values
+
+    def _content(self, version: Version, known: Value) -> Constant | None:
+        """A large mask is mostly repeats, which a rule's own arithmetic need not write out."""
+        shape, _, dtype = version.layout
+        if known.constant is None or prod(shape) <= _LARGEST_WRITTEN_OUT or dtype.is_complex:
+            return Constant(partial(self._run.evaluator.array, version), prod(shape), self._builder.budget)
+        cast = partial(np.asarray, dtype=array_type(dtype))
+        return derive(cast, shape, [known], partial(cell_by_cell, cast))
 
     def _misfit(self, failure: Failure) -> None:
         """The operator's rule, if it objects too, says more exactly what it needs."""

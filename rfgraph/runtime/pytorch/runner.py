@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import torch
 
-from rfgraph.importers.pytorch.evaluate import as_array, first_line
+from rfgraph.importers.pytorch.evaluate import array_type, as_array, first_line
 from rfgraph.importers.pytorch.model import TorchModel
 from rfgraph.importers.pytorch.modules import preserved
 from rfgraph.runtime.pytorch.replay import Contents, Recording, Weights, replay
@@ -22,9 +22,7 @@ class TorchRunner:
         self._dtypes = {port.name: port.dtype for port in model.arguments.ports}
         if source is not None and source not in self._dtypes:
             self._dtypes[source] = model.dtype
-        self.inputs = [
-            Port(name, None, as_array(torch.empty(0, dtype=each)).dtype) for name, each in self._dtypes.items()
-        ]
+        self.inputs = [Port(name, None, array_type(each)) for name, each in self._dtypes.items()]
         stored = model.stored()
         self.filled = [f"tensor {at}" for at, tensor in enumerate(stored) if tensor.is_meta]
         self._device = next((tensor.device for tensor in stored), torch.device("cpu"))

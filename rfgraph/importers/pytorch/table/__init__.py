@@ -34,6 +34,8 @@ def rule_for(operator: Operator) -> Rule[Aten] | None:
         name += "imum"
     if name == "where" and len(operator.parameters) == 1:  # it lists positions
         return None
+    if name == "to" and "other" in operator.parameters:  # once it is broken up, that tensor is plainly not read
+        return None
     found = RULES.find(name) or RULES.find(name.removesuffix("_copy"))
     return cellwise.POINTWISE if found is None and "pointwise" in _tags(operator) else found
 

@@ -5,14 +5,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from rfgraph import ops
 from rfgraph.graph.outputs import Role
 from rfgraph.importers.pytorch.call import RULES, Aten, entry, rule
+from rfgraph.importers.pytorch.evaluate import array_type
 from rfgraph.ops import Results, Value
 
 _POINTWISE = "Pointwise, with broadcasting."
-CASTS = "to _to_copy type_as prims::convert_element_type"
+CASTS = "to _to_copy prims::convert_element_type"
 DROPOUTS = "dropout feature_dropout alpha_dropout feature_alpha_dropout"
 
 
@@ -32,9 +34,7 @@ def _subtract_from(call: Aten) -> Results:
 
 def _both(logical: np.ufunc, role: Role, call: Aten) -> Results:
     """On booleans the bitwise operators are the logical ones."""
-    is_logical = all(
-        not each.layout.dtype.is_floating_point and each.layout.dtype.itemsize == 1 for each in call.operation.results
-    )
+    is_logical = call.operation.results[0].layout.dtype is torch.bool
     return _merge(logical, role, call) if is_logical else _merge(None, Role.CELLWISE, call)
 
 
@@ -94,11 +94,10 @@ def _by_channel(numbers: Value, x: Value, axis: int) -> Value:
 @rule(CASTS, complete=True)
 def cast(call: Aten) -> Results:
     """Pointwise."""
-    call.site.operands = [call[0]]  # of another tensor only the type is read
     dtype = call.operation.results[0].layout.dtype
-    if dtype.is_floating_point or dtype.is_complex:
-        return ops.combine([call[0]], partial(np.asarray, dtype=np.float32), Role.COPY)
-    return ops.combine([call[0]], partial(np.asarray, dtype=str(dtype).removeprefix("torch.")))
+    keeps_values = dtype.is_floating_point or dtype.is_complex
+    fold = partial(np.asarray, dtype=array_type(dtype))
+    return ops.combine([call[0]], fold, Role.COPY if keeps_values else Role.CELLWISE)
 
 
 @rule("tril triu")

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import torch
 
 from rfgraph import ops
 from rfgraph.graph.constant import Array, UnavailableError
@@ -58,7 +59,7 @@ def _index_lists(call: Aten) -> dict[int, Value]:
     lists: dict[int, Value] = {}
     dim = 0
     for index, recorded in zip(call.attr("indices"), call.operation.args[1]):
-        if index is not None and str(recorded.layout.dtype) in ("torch.bool", "torch.uint8"):
+        if index is not None and recorded.layout.dtype in (torch.bool, torch.uint8):
             lists |= {at: call.constant(cells) for at, cells in enumerate(np.nonzero(index.array()), dim)}
             dim += index.rank
             continue
@@ -119,7 +120,7 @@ def _put(call: Aten, lists: dict[int, Value], new: Value, replaces: bool) -> Res
 def index_put(call: Aten) -> Results:
     """Writes at fixed positions; dynamic if the data chooses along a spatial axis."""
     x, new, (first, *others) = call[0], call[2], call.attr("indices")
-    is_masked = not others and str(call.operation.args[1][0].layout.dtype) == "torch.bool"
+    is_masked = not others and call.operation.args[1][0].layout.dtype is torch.bool
     if is_masked and new.size == 1 and not call.attr("accumulate"):  # x[x < 0] = 0
         return ops.choose(ops.lined_up(first, x, 0), new.reshape(()), x)
     return _put(call, _index_lists(call), new, not call.attr("accumulate"))

@@ -44,7 +44,7 @@ def _shuffle(shuffle: Callable[..., Results], call: Aten) -> Results:
 
 entry(
     """
-    _reshape_alias view_as reshape_as unflatten ravel prims::reshape prims::collapse_view prims::split_dim
+    _reshape_alias unflatten ravel prims::reshape prims::collapse_view prims::split_dim
     prims::squeeze
     """,
     REARRANGES,
@@ -57,7 +57,7 @@ entry("t", REARRANGES, lambda call: _swapped(call[0], 0, -1))
 entry("unsqueeze", REARRANGES, lambda call: call[0].unsqueeze([call.attr("dim")]))
 entry("squeeze", REARRANGES, lambda call: call[0].squeeze(dim for dim in call.dims() if call[0].shape[dim] == 1))
 entry("flip prims::rev", "Mirrors.", lambda call: ops.flip(call[0], call.attr("dims")))
-entry("expand expand_as broadcast_to", REPEATS, lambda call: call[0].broadcast(call.shape), complete=True)
+entry("expand broadcast_to", REPEATS, lambda call: call[0].broadcast(call.shape), complete=True)
 entry("repeat", REPEATS, lambda call: ops.tile(_with_rank(call[0], len(call.at(1))), call.at(1)))
 entry("slice", CUTS, lambda call: _slice(call, call[0]))
 entry("select", CUTS, lambda call: _selected(call[0], call.attr("dim"), call.attr("index")))
@@ -92,9 +92,11 @@ def _frames(x: Value, axis: int, size: int, hop: int) -> Results:
 @rule("view reshape _unsafe_view _reshape")
 def view(call: Aten) -> Results:
     """Rearranges."""
-    if call.stated("dtype") is not None and call[0].shape != call.shape:  # its bytes are cut into other numbers
-        return call[0].doubted([-1], ops.Status.BOUND).mix(-1, call.shape[-1])
-    return call[0].reshape(call.shape if call.stated("dtype") or 0 in call.shape else call.at(1))
+    if call.stated("dtype") is None:
+        return call[0].reshape(call.at(1))
+    if call[0].shape == call.shape:
+        return ops.pointwise(call[0])
+    return call[0].doubted([-1], ops.Status.BOUND).mix(-1, call.shape[-1])  # its bytes are cut into other numbers
 
 
 @rule("flatten")
@@ -160,7 +162,7 @@ def _pad(call: Aten, mode: str) -> Results:
     """The amounts come in pairs, for the last dimension first."""
     amounts = call.at(1)
     pairs = list(zip(amounts[::2], amounts[1::2]))
-    return ops.pad(call[0], range(-1, -1 - len(pairs), -1), pairs, mode)
+    return ops.pad(call[0], range(-1, -1 - len(pairs), -1), pairs, mode, call.attr("value", 0))
 
 
 PADS = "Pads, in constant, edge, reflect or wrap mode."
