@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -239,3 +240,9 @@ def test_a_dilation_needs_a_window(prototxt):
     assert rfgraph.analyze(path, assume={"a": "dilation:2"})["b"].rf == (5, 5)
     with pytest.raises(rfgraph.RFGraphError, match=r"layer 'b'.*no window"):
         rfgraph.analyze(path, assume={"b": "dilation:2"})
+
+
+def test_a_plain_classifier_does_not_load_the_mask_pass():
+    fixture = Path(__file__).parent.parent / "fixtures" / "alexnet.onnx"
+    script = f"import sys, rfgraph; rfgraph.analyze({str(fixture)!r}); print('rfgraph.ops.masks.search' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"

@@ -18,7 +18,7 @@ from rfgraph.graph.steps import Shape, Status
 from rfgraph.graph.text import dims
 from rfgraph.graph.value import MISSING, Made, Origin, Value
 from rfgraph.ops.assume import Assumption, assumed_output, dilated, parse_assumption
-from rfgraph.ops.masks.search import apply_masks
+from rfgraph.ops.masks.signs import may_hold_scores
 from rfgraph.ops.registry import Registry, Results, Rule
 
 if TYPE_CHECKING:
@@ -226,7 +226,10 @@ class Builder:
             )
         for name, error in self.misfits[:3]:
             self.warnings.append(f"layer '{name}' does not fit this input: {error}. It and later layers are left out")
-        self.layers |= apply_masks(self.layers, self._formulas)
+        if may_hold_scores(self.layers, self._formulas):
+            from rfgraph.ops.masks.search import apply_masks
+
+            self.layers |= apply_masks(self.layers, self._formulas)
         keys = [item.key for output in outputs for item in output.items or [output] if item.key is not None]
         facts = Facts(
             self.title,

@@ -25,6 +25,7 @@ from rfgraph.ops.masks import cells
 from rfgraph.ops.masks.constants import beside_the_sum
 from rfgraph.ops.masks.flow import ANY_ARITHMETIC, Flow, Sum, linked, undoubted
 from rfgraph.ops.masks.scores import Scores, cellwise, is_pairwise, softmax, through_mask, with_mask
+from rfgraph.ops.masks.signs import pairs_up
 
 
 def apply_masks(layers: Mapping[str, Layer], formulas: Mapping[str, Formula]) -> dict[str, Layer]:
@@ -64,7 +65,7 @@ class _Search:
         if sums and (normalised or layer.key in self.changed):  # the scores end here
             if role is Role.PRODUCT:
                 flow.forget()
-        elif _pairs_up(layer) or (reads_scores and (flow.passes_on(layer) or _is_plain_sum(layer))):
+        elif pairs_up(layer) or (reads_scores and (flow.passes_on(layer) or _is_plain_sum(layer))):
             (flow.normalised if normalised else flow.unnormalised).add(layer.key)
 
     def _relinked(self, layer: Layer, role: Role) -> Layer | None:
@@ -162,12 +163,6 @@ class _Search:
 
     def _inputs_of(self, key: str | None) -> set[str]:
         return {layer.key for layer in upstream(self._layers, [key or ""]).values() if not layer.links}
-
-
-def _pairs_up(layer: Layer) -> bool:
-    """Whether two of its operands are each repeated along some dimension, as queries and keys are."""
-    repeated = [any(isinstance(step, steps.Reduce | steps.Broadcast) for step in link.steps) for link in layer.links]
-    return sum(repeated) > 1
 
 
 def _is_plain_sum(layer: Layer) -> bool:
