@@ -18,7 +18,8 @@ def test_the_analysis_equals_the_measurement(seed):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_the_reverse_region_agrees_with_the_forward_one(seed):
+def test_the_reverse_region_lies_within_the_forward_one(seed):
+    """test_effective_readers.py holds it to the units that really read the box."""
     graph, choose = RandomGraph(seed), random.Random(seed)
     report = rfgraph.analyze(graph.model, graph.input_shape)
     row = choose.choice([row for row in report if row.rf and np.prod(row.shape) < 1500])
@@ -34,5 +35,6 @@ def test_the_reverse_region_agrees_with_the_forward_one(seed):
             for unit, box in boxes.items()
             if box and all(span[0] <= last and first <= span[1] for span, (first, last) in zip(box, asked))
         }
-        assert found.count == len(hits)
-        assert found.units == ([[min(indices), max(indices)] for indices in zip(*hits)] if hits else None)
+        assert found.count <= len(hits)
+        for (first, last), indices in zip(found.units or (), zip(*hits)):
+            assert min(indices) <= first <= last <= max(indices)

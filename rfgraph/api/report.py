@@ -103,7 +103,7 @@ class Report(Analysis):
         return region(self, self.row(layer, input), unit)
 
     def affected(self, layer: str, point: Index, input: str | None = None) -> Affected:
-        """The units of a layer whose region meets an input point, or a box given as slices or (first, last) pairs."""
+        """The units of a layer that read an input point, or any of a box given as slices or (first, last) pairs."""
         return affected(self, self.row(layer, input), point)
 
     def tiling(self, tile: int | Sequence[int] | None = None, input: str | None = None) -> Tiling:

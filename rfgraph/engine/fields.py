@@ -10,11 +10,12 @@ from rfgraph import limits
 from rfgraph.engine import shifts
 from rfgraph.engine.anchor import Anchor
 from rfgraph.engine.borders import real_reaches
-from rfgraph.engine.boxes import Boxes
+from rfgraph.engine.boxes import Boxes, Hits, Span
 from rfgraph.engine.centres import Centres
 from rfgraph.engine.course import Course
 from rfgraph.engine.figures import axis_figures, is_width_certain
 from rfgraph.engine.reach import Reach, Reaches
+from rfgraph.engine.readers import Readers
 from rfgraph.engine.results import AxisFigures, Figures, Lookahead, Margins, Path, Sides, UnitWeights, Unread
 from rfgraph.engine.states import Trail
 from rfgraph.engine.trace import Trace
@@ -237,6 +238,14 @@ class Fields:
             for key, reaches in real_reaches(layers, root, self._seeds(root), trace.cuts):
                 if key in self and self._trace_of(key) is trace:
                     yield key, self._boxes(layers[key], reaches, actual)
+
+    def readers(self, layers: Mapping[str, Layer], key: str, box: Sequence[Span]) -> tuple[Hits, bool]:
+        """The units of a tensor that read some position in a box; and False if that is only an upper bound."""
+        readers = Readers(
+            upstream(layers, [key]), layers[self.root.key], self._trace_of(key).cuts, self.spatial_dims(key)
+        )
+        local = {axis: span for axis, span, trail in zip(self.axes, box, self._trails(key)) if trail.reach}
+        return readers.of(local, jointly=not self.is_global_along_some_axes(key))
 
     def unread(self, layers: Mapping[str, Layer], outputs: list[str], most_spans: int) -> dict[int, Unread]:
         """By axis, if it has any, the positions that certainly affect none of these tensors."""

@@ -68,7 +68,7 @@ def _affected(affected: Affected, rate: float | None) -> Lines:
     time = f" ({_time_span(affected.box[at], rate)})" if rate and at is not None else ""
     subject = f"{affected.input}[{_spans_text(affected.box)}]{time}"
     if affected.units is None:
-        yield f"{subject} is in the region of no unit of {affected.layer}."
+        yield f"{subject} is read by no unit of {affected.layer}."
     else:
         count = plural(affected.count, "position")
         yield f"{subject} affects {affected.layer}[{_spans_text(affected.units)}]: {count}."

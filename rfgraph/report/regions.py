@@ -72,7 +72,10 @@ def affected(report: Analysis, row: Row, point: Index) -> Affected:
     _shape_of(row)
     source = report.input(row.input)
     box = [_ends(cells) for cells in _positions(source, point)]
-    hits = report.boxes(row).meeting(box)
+    if report.is_stretched:  # the layers cannot be walked at this size, and only their boxes follow
+        hits, is_exact = report.boxes(row).meeting(box), False
+    else:
+        hits, is_exact = source.fields.readers(report.nodes, row.key, box)
     extent = hits.extent()
     return Affected(
         layer=row.name,
@@ -82,7 +85,7 @@ def affected(report: Analysis, row: Row, point: Index) -> Affected:
         dims=list(hits.cells),
         count=hits.total,
         global_via=row.global_via,
-        status=row.status,
+        status=row.status if is_exact else "bound",
         time_place=time_place(source),
     )
 
