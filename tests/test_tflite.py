@@ -291,6 +291,7 @@ BAD = {
     "huge stride": (changed(lambda net: setattr(net.graph.operators[1].builtinOptions, "strideW", 2**30)), "limit"),
     "huge input": (changed(lambda net: setattr(net.graph.tensors[0], "shape", [1, 2**30, 8, 2])), "limit"),
     "too small": (changed(lambda net: setattr(net.graph.tensors[0], "shape", [1, 2, 8, 2])), "too small"),
+    "one operand": (changed(lambda net: net.gives(net.op("DIV", 0))), "takes 2 inputs"),
     "endless calls": (changed(calls_itself), "nesting"),
 }
 

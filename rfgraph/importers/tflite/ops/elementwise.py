@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rfgraph import ops
+from rfgraph.errors import RFGraphError
 from rfgraph.graph.constant import Array
 from rfgraph.importers.tflite.call import Op, entry, rule
 from rfgraph.importers.tflite.tensors import DTYPES
@@ -30,6 +31,8 @@ def _unary(fold: Fold | None, op: Op) -> Results:
 
 
 def _merge(fold: Fold | None, op: Op) -> Results:
+    if len(op.site.operands) != 2 and op.site.op not in ("ADD_N", "STABLEHLO_CLAMP"):
+        raise RFGraphError(f"it takes 2 inputs, but has {len(op.site.operands)}")
     if any(operand.doubt for operand in op.site.operands):
         return op.merge_unsized()
     if op.is_activated:
