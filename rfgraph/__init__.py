@@ -1,4 +1,4 @@
-"""Exact receptive fields of ONNX and Caffe models.
+"""Exact receptive fields of PyTorch, ONNX, TFLite, Keras and Caffe models.
 
 >>> report = rfgraph.analyze("model.onnx", input_shape=(1, 3, 224, 224))
 >>> report["conv5"].rf
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rfgraph.report.rows import Row as Row
     from rfgraph.report.summary import summarize as summarize
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "RFGraphError": "errors",
