@@ -62,7 +62,7 @@ def analyse(
         roots = {key: source}
     request = _Request(roots, source, target, axes, time_axis)
     if size is not None:
-        graph = rebuilt(graph, _sized(graph, request.traced(graph), as_shape(size)))
+        graph = rebuilt(graph, _sized(graph, request.traced(graph), as_shape(size), request.ends(graph)))
     own = _at_own_size(graph, request)
     if own is not None and (report := stretched(own, layers_of(graph))) is not None:
         return report
@@ -84,7 +84,18 @@ class _Request:
     time_axis: int | None
 
     def traced(self, graph: Graph) -> dict[str, Fields]:
-        return traced(graph, self.roots, self.source is not None, self.axes, self.time_axis)
+        return traced(graph, self.roots, self.source is not None, self.axes, self.time_axis, self.ends(graph))
+
+    def ends(self, graph: Graph) -> list[str]:
+        """The layers at which to stop; none if there are none at this size, which `_part` explains."""
+        if self.target is None:
+            return []
+        layers = layers_of(graph)
+        names = Names(layers)
+        try:
+            return [layer.key for name in each_of(self.target) for layer in matching(layers, names, name)]
+        except RFGraphError:
+            return []
 
     def analysed(self, graph: Graph) -> Analysis:
         facts = facts_of(graph)
@@ -201,7 +212,7 @@ def _require_a_window(graph: Graph, found: Mapping[str, Fields]) -> None:
         )
 
 
-def _sized(graph: Graph, found: Mapping[str, Fields], size: Shape) -> dict[str, Shape]:
+def _sized(graph: Graph, found: Mapping[str, Fields], size: Shape, ends: list[str]) -> dict[str, Shape]:
     """The shapes with this spatial size: for the first input that has axes, and for those that go with it."""
     _require_a_window(graph, found)
     spatial = {key: [(fields.root.shape or ())[axis] for axis in fields.axes] for key, fields in found.items()}
@@ -216,15 +227,17 @@ def _sized(graph: Graph, found: Mapping[str, Fields], size: Shape) -> dict[str, 
         f"give a whole shape with {argument('input_shape')}",
     )
     shapes = {key: found[key].root.with_lengths(found[key].axes, lengths) for key in resized}
-    return _at_their_rates(graph, found, resized[0], lengths) | shapes
+    return _at_their_rates(graph, found, resized[0], lengths, ends) | shapes
 
 
-def _at_their_rates(graph: Graph, found: Mapping[str, Fields], key: str, lengths: Sequence[int]) -> dict[str, Shape]:
+def _at_their_rates(
+    graph: Graph, found: Mapping[str, Fields], key: str, lengths: Sequence[int], ends: list[str]
+) -> dict[str, Shape]:
     """The other signal inputs, grown with this one. Those whose size was assumed will be fitted to it again."""
     facts, first = facts_of(graph), found[key]
     others = [fields for fields in found.values() if fields is not first]
     shapes = {}
-    for track in wiring(first, others, facts.outputs, facts).tracks[1:]:
+    for track in wiring(first, others, ends or facts.outputs, facts).tracks[1:]:
         if track.fields.root.key not in facts.assumed:
             shapes[track.fields.root.key] = track.shape_with([first.length(axis) for axis in first.axes], lengths)
     return shapes

@@ -21,10 +21,20 @@ _TIME_NAME = re.compile(r"time|frame|seq|sample|step|duration|^(t|.*_t)$", re.IG
 
 
 def traced(
-    graph: Graph, roots: Mapping[str, str], from_layer: bool, axes: Sequence[int] | None, time_axis: int | None
+    graph: Graph,
+    roots: Mapping[str, str],
+    from_layer: bool,
+    axes: Sequence[int] | None,
+    time_axis: int | None,
+    ends: Sequence[str] = (),
 ) -> dict[str, Fields]:
-    """By key. `roots` holds the names to show, and the user's `axes` and `time_axis` are those of the first signal."""
+    """By key. `roots` holds the names to show, and the user's `axes` and `time_axis` are those of the first signal.
+
+    With `ends`, later layers are looked at only if the earlier ones have no window to show the axes.
+    """
     layers, facts = layers_of(graph), facts_of(graph)
+    if ends:
+        layers = upstream(layers, [*ends, *roots])
     found = {}
     try:
         limits.require(len(roots) * len(layers), 10 * limits.ROWS, "the number of inputs times that of layers")
@@ -35,6 +45,8 @@ def traced(
             found[key] = Fields.trace(layers, key)
             limits.require(sum(each.tensor_count for each in found.values()), limits.ROWS, "the number of rows")
         if not any(fields.axes for fields in found.values()):
+            if ends:
+                return traced(graph, roots, from_layer, axes, time_axis)
             key = next(iter(roots))
             if usual := _inherited_axes(layers, facts.inputs, key) if from_layer else _usual_axes(graph, found[key]):
                 found[key] = Fields.trace(layers, key, usual)

@@ -63,6 +63,7 @@ class Analysis:
     is_stretched: bool = False  # the figures are those of `at_own_size`, and only the shapes follow this size
     target: Targets | None = None  # the layers at which the user asked to stop
     size_warnings: tuple[str, ...] = ()
+    following: dict[str, Layer] = field(default_factory=dict)  # if stretched: the layers that can be built at this size
 
     def __post_init__(self) -> None:
         graph, nodes, inputs, rows = self.graph, self.nodes, self.inputs, self.rows
@@ -149,12 +150,25 @@ class Analysis:
 
     def boxes(self, row: Row) -> Boxes:
         """What each unit of a layer depends on, with the borders; the last layer asked for is remembered."""
-        if self.is_stretched and self.at_own_size is not None:
-            own = dims(self.at_own_size.input().size)
-            raise RFGraphError(f"the file runs only at {own}, so its regions are known only there; ask at that size")
         if (row.input, row.key) not in self._boxes:
-            self._boxes = {(row.input, row.key): self.input(row.input).fields.boxes(self.nodes, row.key)}
+            self._boxes = {(row.input, row.key): self._new_boxes(row)}
         return self._boxes[row.input, row.key]
+
+    def _new_boxes(self, row: Row) -> Boxes:
+        source, own = self.input(row.input), self.at_own_size
+        if own is None or not self.is_stretched:
+            return source.fields.boxes(self.nodes, row.key)
+        if row.key in self.following:
+            return source.fields.boxes(self.following, row.key)
+        own_size = own.input(row.input).size
+        growth = [new - old for new, old in zip(source.size, own_size)]
+        boxes = row.shape and own.boxes(own.rows[row.input][row.key]).stretched(row.shape, growth)
+        if not boxes:
+            raise RFGraphError(
+                f"the file runs only at {dims(own_size)}, and the regions of layer '{row.name}' at "
+                f"{dims(source.size)} do not follow from those there; ask at the file's own size"
+            )
+        return boxes
 
 
 def _assumption(source: Input) -> str:

@@ -37,8 +37,16 @@ def stretched(own: Analysis, asked: Mapping[str, Layer]) -> Analysis | None:
     inputs = [replace(each, shape=nodes[each.key].shape or each.shape) for each in own.inputs]
     rows = {each.name: make_rows(each.fields, nodes, each.name) for each in inputs}
     warning = _warning(own, given.layers[next(iter(tied))], lengths, multiple)
+    following = {key: asked[key] for key in given.used if key not in tied and key in asked and asked[key].shape}
     return replace(
-        own, nodes=nodes, inputs=inputs, rows=rows, at_own_size=own, is_stretched=True, size_warnings=(warning,)
+        own,
+        nodes=nodes,
+        inputs=inputs,
+        rows=rows,
+        at_own_size=own,
+        is_stretched=True,
+        size_warnings=(warning,),
+        following=following,
     )
 
 

@@ -125,6 +125,8 @@ def _ends(cells: range) -> tuple[int, int]:
 
 
 def _shape_of(row: Row) -> Shape:
+    if row.shape is None and row.is_known:
+        raise RFGraphError(f"the shape of layer '{row.name}' is not known at this size; ask at the file's own size")
     if row.shape is None or not row.is_known:
         why = (
             "its positions come from the data" if row.status == "dynamic" else "it comes after an operator with no rule"

@@ -128,9 +128,11 @@ class Copies:
 
     def _made(self, lengths: Sequence[int]) -> Copy | None:
         given = self.given
-        shapes = {key: given.layers[key].shape for key in facts_of(self._graph).inputs}
+        shapes = {key: given.layers[key].shape for key in facts_of(self._graph).inputs if key in given.layers}
         shapes |= {track.fields.root.key: track.shape_with(given.lengths, lengths) for track in given.tracks}
         layers = layers_of(rebuilt(self._graph, shapes))
+        if len(given.layers) < len(self._graph):  # the user asked to stop early
+            layers = {key: layer for key, layer in layers.items() if key in given.layers or key not in self._graph}
         if not all(track.fields.root.key in layers for track in given.tracks):
             return None
         tracks = [Track(track.fields.on(layers, track.dims), track.ties) for track in given.tracks]
