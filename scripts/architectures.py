@@ -138,3 +138,20 @@ def dense_blocks(layers, block):
             else (net.op("Concat", x, grown, axis=1), channels + 4)
         )
     return net
+
+
+def detector():
+    """Three scales, flattened with their channels last and laid end to end, as SSD's boxes are."""
+    net, heads = Net([1, 3, "height", "width"]), []
+    x = net.conv("x", 3, 2, 1, channels=(3, 8))
+    for _ in range(3):
+        x = net.conv(net.op("Relu", x), 3, 2, 1, channels=(8, 8))
+        heads.append(net.op("Flatten", net.op("Transpose", net.conv(x, 3, pad=1, channels=(8, 12)), perm=[0, 2, 3, 1])))
+    net.op("Sigmoid", net.op("Reshape", net.op("Concat", *heads, axis=1), [1, -1, 4]), name="boxes")
+    return net
+
+
+def many_heads(count):
+    net = Net([1, 1, "height", "width"])
+    trunk = net.conv(net.conv("x", 3, pad=1), 3, 2, 1)
+    return net.model(*(net.conv(trunk, 3, pad=1) for _ in range(count)))

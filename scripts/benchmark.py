@@ -27,8 +27,10 @@ import numpy as np
 import onnx
 from models import Net
 
+import rfgraph
 from rfgraph.cli import main
 
+HOUR = 3600 * 48_000
 COMMAND = [sys.executable, "-m", "rfgraph"]
 IMPORTS = [sys.executable, "-c", "import numpy, networkx, google.protobuf.text_format"]
 
@@ -168,12 +170,46 @@ def depth(folder, options):
 
 
 def size(folder, options):
-    unet, encoder = (
-        architectures.unet(depth=4).save(folder / "unet.onnx"),
-        architectures.speech_encoder().save(folder / "speech.onnx"),
-    )
-    cases = [(f"U-Net at {side}x{side}", [unet, "--size", side]) for side in (224, 4096)]
-    timed([*cases, ("wav2vec2's encoder, 10 minutes at 16 kHz", [encoder, "--size", 600 * 16000])], options.runs)
+    """Each command at a usual size and a vast one. A MODEL that is named below is taken at its two sizes too."""
+    cases = [
+        (architectures.unet(depth=4).save(folder / "unet.onnx"), 224, 100_000),
+        (architectures.detector().save(folder / "detector.onnx"), 640, 100_000),
+        (architectures.speech_encoder().save(folder / "speech.onnx"), 16_000, HOUR),
+    ]
+    sizes = {"yolov8n": (640, 100_000), "hifigan": (200, 300_000), "tcn_causal": (16_000, HOUR)}
+    cases += [(path, *sizes[path.stem]) for path in options.models if path.stem in sizes]
+    rows = (row for case in cases for row in at_two_sizes(*case, options.runs))
+    table(["Case", "Usual size", "Peak memory", "Vast size", "Peak memory", "Time ratio"], rows)
+
+
+def at_two_sizes(path, usual, vast, runs):
+    report = rfgraph.analyze(path, size=usual)
+    last = report.row(report.outputs[0])
+    unit, point = ",".join(["0"] * len(last.shape)), ",".join(["100"] * len(report.input().axes))
+    questions = {
+        "table": [path],
+        "json": [path, "--format", "json"],
+        "page": [path, "--format", "html"],
+        "tile": ["tile", path],
+        "region": ["region", path, last.name, unit],
+        "region --reverse": ["region", path, last.name, point, "--reverse"],
+    }
+    for label, arguments in questions.items():
+        small, large = (measure([*COMMAND, *arguments, "--size", length], runs) for length in (usual, vast))
+        ratio = f"{large[0] / small[0]:.2f}" if small and large else ""
+        yield [f"{Path(path).stem}, {usual:,} and {vast:,}: {label}", *figures(small), *figures(large), ratio]
+
+
+def heads(folder, options):
+    paths = {count: folder / f"heads{count}.onnx" for count in (500, 2_000)}
+    for count, path in paths.items():
+        onnx.save(architectures.many_heads(count), path)
+    cases = [
+        (f"{count:,} heads: {format}", [path, "--format", format])
+        for format in ("table", "json", "html")
+        for count, path in paths.items()
+    ]
+    timed(cases, min(options.runs, 2))
 
 
 def pytorch(folder, options):
@@ -183,7 +219,7 @@ def pytorch(folder, options):
         print(f"\nLive modules were not timed: pip install {' '.join(benchmark_torch.PACKAGES)}")
 
 
-SECTIONS = {section.__name__: section for section in (peer, commands, start, weights, depth, size, pytorch)}
+SECTIONS = {section.__name__: section for section in (peer, commands, start, weights, depth, size, heads, pytorch)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -48,7 +48,8 @@ class Concats:
 
         Pointwise layers, and concatenations along such a dimension, may come between.
         """
-        whole = {key: set(range(limits.RANK)) for key in self._layers}
+        sources = [link.source for layer in self._layers.values() for link in layer.links]
+        whole = {key: set(range(limits.RANK)) for key in (*self._layers, *sources)}
         for layer in reversed(list(self._layers.values())):
             for source, steps, _ in layer.links:
                 if steps:

@@ -290,12 +290,12 @@ class Fields:
         return self if is_traced_size else Fields.trace(layers, self.root.key, self.axes)
 
     def _boxes(self, layer: Layer, real: Reaches, actual: Fields) -> Boxes:
-        """The pattern on a larger copy is the better one, but only where units have the same places in both."""
+        """The pattern at the traced size is the better one, but only where units have the same places at both."""
         shape, free = layer.shape or (), [trail.reach for trail in self._trails(layer.key)]
         if actual is not self:
             keeps_places = _keeps_places(free, self.layers[layer.key].shape or ())
             free = [
-                reach.cropped(shape) if reach and keeps else reach and trail.reach
+                reach.resized(shape) if reach and keeps else reach and trail.reach
                 for reach, keeps, trail in zip(free, keeps_places, actual._trails(layer.key))
             ]
         return Boxes(shape, self.spatial_dims(layer.key), [real.get(axis) for axis in self.axes], free)

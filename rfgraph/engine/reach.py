@@ -373,10 +373,10 @@ class Reach:
             values = np.arange(indices.start, indices.stop, indices.step)
         return reach.with_digit(place, Digit(dim, 1, len(values), Kind.PLAIN), reach.at(place, values)).without([place])
 
-    def cropped(self, shape: Shape) -> Reach:
-        """For a tensor of this shape, where the reach was traced on a larger copy of the model."""
+    def resized(self, shape: Shape) -> Reach:
+        """For a tensor of this shape, where the reach was traced at another size. Its open digit must be outermost."""
         digit = self.open_digit
-        if self.open is None or digit is None or digit.top <= shape[digit.dim]:
+        if self.open is None or digit is None:
             return self
         size = round_up(shape[digit.dim], digit.inner) // digit.inner
         return self.with_digit(self.open, digit._replace(size=size), self.table)

@@ -63,6 +63,11 @@ class Copy:
         return self.tracks[0].fields.layers
 
     @cached_property
+    def departing(self) -> dict[tuple[Copy, int], set[str]]:
+        """By another copy and an axis, the layers found not to follow the input to it."""
+        return {}
+
+    @cached_property
     def lengths(self) -> list[int]:
         return [self.tracks[0].fields.length(dim) for dim in self.tracks[0].dims]
 

@@ -58,11 +58,12 @@ def growth_faults(copy: Copy, other: Copy, at: int) -> Iterator[Fault]:
 
 def departs_at(copy: Copy, other: Copy, key: str, at: int) -> Layer | None:
     """If this tensor does not follow the input, the first layer on the way to it that does not."""
-    departing = [layer for layer, _ in departures(copy, other, at)]
-    if all(layer.key != key for layer in departing):
+    if (other, at) not in copy.departing:  # it is asked for each output
+        copy.departing[other, at] = {layer.key for layer, _ in departures(copy, other, at)}
+    departing = copy.departing[other, at]
+    if key not in departing:
         return None
-    feeding = upstream(copy.used, [key])
-    return next(layer for layer in departing if layer.key in feeding)
+    return next(layer for layer in upstream(copy.used, [key]).values() if layer.key in departing)
 
 
 def _departure(course: Course, twin: Course, growth: int | None) -> str | None:
