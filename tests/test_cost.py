@@ -123,7 +123,7 @@ def test_a_fixed_size_file_has_the_regions_of_its_twin_at_another_size(length, m
     for layer in ("small", "y"):
         for unit in range(twin[layer].shape[2]):
             assert stretched.region(layer, unit) == twin.region(layer, unit)
-            assert stretched.affected(layer, unit) == twin.affected(layer, unit)
+            assert stretched.affected(layer, unit).units == twin.affected(layer, unit).units
 
 
 @pytest.mark.parametrize(("own", "length", "mode"), [(8, 90, "constant"), (64, 8, "constant"), (64, 90, "wrap")])

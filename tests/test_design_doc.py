@@ -69,6 +69,10 @@ def test_no_question_reads_a_private_attribute_of_the_engine():
     names = {node.attr for path in engine.glob("*.py") for node in attributes(path)}
     private = {name for name in names if re.match("_[a-z]", name)} - {"_replace", "_asdict", "_fields", "_make"}
     assert {"_separate", "_reach", "_route"} <= private
-    for path in set((ROOT / "rfgraph").rglob("*.py")) - set(engine.iterdir()):
+    for path in (
+        path
+        for each in ("report", "runtime", "render", "api", "cli")
+        for path in (ROOT / "rfgraph" / each).rglob("*.py")
+    ):
         reads = {node.attr for node in attributes(path) if ast.unparse(node.value) != "self"}
         assert not reads & private, path

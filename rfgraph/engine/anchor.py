@@ -1,7 +1,7 @@
 """For tiling: a unit also counts as reading the input that it takes for it to exist.
 
-Cut out a piece of the input and each map ends sooner too, and a cell that is lost there is read as padding. A pool of
-2 every 2 cells, followed by x[:-1], has lost its last unit though the piece holds both cells that the unit reads.
+Cut out a piece of the input and each map ends sooner too, and a cell that is lost there is read as padding. After
+x[:-1] a piece lacks its last unit, though it holds the cell which that unit reads.
 """
 
 from collections.abc import Mapping
