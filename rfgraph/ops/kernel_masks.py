@@ -65,6 +65,8 @@ def _open_cells(value: Value, depth: int) -> Array:
         return _ALL_OPEN
     if isinstance(origin, Arithmetic):
         return _through_arithmetic(origin, depth + 1)
+    if origin.joined_along is not None:
+        return _through_joining(origin.operands, origin.joined_along, depth + 1)
     if origin.step is None or isinstance(origin.step, steps.Reduce | steps.Prefix):
         return _ALL_OPEN
     source, step = origin.operands[0], origin.step
@@ -79,6 +81,21 @@ def _open_cells(value: Value, depth: int) -> Array:
         kept = [dim for dim in step.sources if dim is not None]
         is_open = np.moveaxis(is_open, kept, range(len(kept)))
     return is_open.reshape(value.shape)
+
+
+def _through_joining(pieces: Sequence[Value], axis: int, depth: int) -> Array:
+    try:
+        found = [_open_branch(piece, depth) for piece in pieces]
+    except UnavailableError:  # they are weights in a side file that is missing
+        return _ALL_OPEN
+    if all(is_open.all() for is_open in found):
+        return _ALL_OPEN
+    return np.concatenate([np.broadcast_to(is_open, piece.shape) for is_open, piece in zip(found, pieces)], axis)
+
+
+def _open_branch(value: Value, depth: int) -> Array:
+    """Of a choice or a concatenation, where a tensor of zeros is put in on purpose."""
+    return ~_ALL_OPEN if _is_zero(value) else _open_cells(value, depth)
 
 
 def _any_missing(cells: Array, step: steps.AxisMap, value: Value) -> Array:
@@ -97,7 +114,7 @@ def _through_arithmetic(origin: Arithmetic, depth: int) -> Array:
         case Role.MULTIPLY:
             return reduce(np.logical_and, [_open_cells(each, depth) for each in operands], _mask_among(operands))
         case Role.SELECT if not _holds_weights(operands[0]):
-            branches = [~_ALL_OPEN if _is_zero(each) else _open_cells(each, depth) for each in operands[1:]]
+            branches = [_open_branch(each, depth) for each in operands[1:]]
             return np.where(operands[0].array(), branches[0], branches[1])
     return _ALL_OPEN
 

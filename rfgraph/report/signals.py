@@ -65,7 +65,9 @@ def wiring(first: Fields, others: list[Fields], outputs: list[str], facts: Facts
                 found.states[other.root.key] = facts.hidden_state[other.root.key]
         elif any(key in other for key in outputs):
             ties, is_past = _meeting(first, other)
-            if any(ties):
+            if any(ties) and _only_meets_an_end(first, other, ties, facts):
+                untied.append((other, True))
+            elif any(ties):
                 found.tracks.append(Track(other, ties))
             else:
                 untied.append((other, is_past))
@@ -93,6 +95,15 @@ def _meeting(first: Fields, other: Fields) -> tuple[list[Tie | None], bool]:
         if all(ties):
             break
     return ties, False
+
+
+def _only_meets_an_end(first: Fields, other: Fields, ties: list[Tie | None], facts: Facts) -> bool:
+    """As the tail of the last call's overlap-add does: its length is fixed, and far short of the signal's."""
+    fixed = facts.fixed.get(other.root.key, {})
+    return any(
+        tie is not None and tie.dim in fixed and 2 * other.length(tie.dim) < first.length(axis) * tie.rate
+        for axis, tie in zip(first.axes, ties)
+    )
 
 
 def _enters_as_past(first: Fields, other: Fields, layer: Layer) -> bool:
@@ -131,14 +142,14 @@ def _carried_to(first: Fields, other: Fields, is_past: bool, outputs: list[str])
         named_alike = _stem(other.root.tensor) == _stem(layers[key].tensor) != ()
         # A cache of keys and values comes back longer.
         is_longer = is_past and len(own) == len(shape) and sum(map(int.__ne__, own, shape)) == 1
+        # A cache need not depend on the last one: it may be just the end of the signal.
+        comes_back = is_past or (key in other and not runs_on)
         if named_alike and (own == shape or is_longer):
             by_name.append(key)
-        elif (own == shape and key in other and (is_past or not runs_on)) or (
-            is_longer and _is_joined(first, other, key)
-        ):
+        elif (own == shape and comes_back) or (is_longer and _is_joined(first, other, key)):
             by_shape.append(key)
     # By custom the signal is the first output.
-    by_shape.sort(key=lambda key: key == outputs[0])
+    by_shape.sort(key=lambda key: (key == outputs[0], key not in other))
     return next(iter(by_name + by_shape), None)
 
 

@@ -26,6 +26,7 @@ from rfgraph.report.verdicts.cancelling import may_cancel
 from rfgraph.report.verdicts.copies import Copy
 from rfgraph.report.verdicts.growth import is_alike
 from rfgraph.report.verdicts.seam import Fault
+from rfgraph.report.verdicts.side_inputs import following_the_size
 
 _LONGEST_PERIOD = 1 << 12
 
@@ -59,10 +60,13 @@ class Judgement:
 def judge_constants(copy: Copy, others: list[Copy]) -> Judgement:
     """`others` are the same model at other sizes; the first of them has to be comparable."""
     found = Judgement()
+    resized = following_the_size(copy.side_layers, others[0].layers) if others else set()
     for layer in copy.used.values():
+        reads_resized = any(link.source in resized for link in layer.links)
         for number, constant in enumerate(_constants_of(copy, layer)):
-            if constant.made or _varying_axes(copy, layer, constant):
-                _judge(found, copy, others, layer, number)
+            may_change = bool(constant.made) or reads_resized
+            if may_change or _varying_axes(copy, layer, constant):
+                _judge(found, copy, others, layer, number, may_change)
     varying = [fault.layer for fault in found.faults if fault.reason == _VARIES]
     if may_cancel(copy, varying):
         found.faults = [
@@ -73,14 +77,15 @@ def judge_constants(copy: Copy, others: list[Copy]) -> Judgement:
 
 
 def _constants_of(copy: Copy, layer: Layer) -> tuple[Value, ...]:
-    if not (layer.constants or layer.settings) or layer.shape is None:
+    constants = copy.mixed_in(layer)
+    if not constants or layer.shape is None:
         return ()
     # Behind a layer that reads a whole axis the verdicts are settled, and there is no telling where the axis lies.
     courses = [strand.course(layer.key) for at in copy.judged for strand in copy.strands(at, layer.key)]
-    return (*layer.constants, *layer.settings) if all(course.is_local for course in courses) else ()
+    return constants if all(course.is_local for course in courses) else ()
 
 
-def _judge(found: Judgement, copy: Copy, others: list[Copy], layer: Layer, number: int) -> None:
+def _judge(found: Judgement, copy: Copy, others: list[Copy], layer: Layer, number: int, may_change: bool) -> None:
     constant = _constants_of(copy, layer)[number]
     layout = _layout(copy, layer, constant)
     if layout is None:
@@ -94,8 +99,8 @@ def _judge(found: Judgement, copy: Copy, others: list[Copy], layer: Layer, numbe
             found.faults.append(Fault(layer, at, reason, layout.certain))
         elif (placing := copy.placing(layer.key, at)) is not None:
             _note_pattern(found, layer, at, pattern, placing)
-    found.follows_size |= bool(constant.made and layout.patterns)
-    if constant.made:
+    found.follows_size |= may_change and bool(layout.patterns)
+    if may_change:
         for other, certain in _differing(copy, others, layer, number, layout):
             reason = _FROM_LENGTH if certain else "mixes in a value that may depend on the input's length"
             faults = [Fault(layer, at, reason, certain) for at in copy.judged if other.lengths[at] != copy.lengths[at]]

@@ -13,7 +13,9 @@ from rfgraph.engine.course import Course, Placing
 from rfgraph.engine.fields import Fields
 from rfgraph.errors import LeftOutError, RFGraphError
 from rfgraph.graph.layers import Facts, Layer, facts_of, layers_of, rebuilt, upstream
+from rfgraph.graph.value import Value
 from rfgraph.report.signals import Tie, Track, Wiring
+from rfgraph.report.verdicts.side_inputs import as_constants, read_by
 
 if TYPE_CHECKING:
     from rfgraph.graph.layers import Graph
@@ -76,6 +78,20 @@ class Copy:
         """The layers on the way from a signal input to a signal output."""
         feeding = upstream(self.layers, self.outputs)
         return {key: layer for key, layer in feeding.items() if any(key in track.fields for track in self.tracks)}
+
+    @cached_property
+    def side_layers(self) -> dict[str, Layer]:
+        """The layers that feed a signal output, but depend on no signal."""
+        return {key: layer for key, layer in upstream(self.layers, self.outputs).items() if key not in self.used}
+
+    @cached_property
+    def _side_values(self) -> dict[str, Value]:
+        return as_constants(self.side_layers)
+
+    def mixed_in(self, layer: Layer) -> tuple[Value, ...]:
+        """All that a layer takes beside the signals."""
+        sides = (read_by(link, self._side_values) for link in layer.links if link.source in self._side_values)
+        return (*layer.constants, *layer.settings, *sides)
 
     def strands(self, at: int, key: str | None = None) -> list[Strand]:
         """The signals that run along an axis; with `key`, those of them that this tensor depends on."""

@@ -51,13 +51,19 @@ def _unfollowed(layers: list[Layer], strand: Strand, at: int) -> Iterator[Fault]
             yield Fault(layer, at, "takes its positions from the data", False, f"{argument('source')} starts after it")
         elif layer.unproved is not None:
             yield Fault(layer, at, layer.unproved, False)
-        elif (course.is_uncertain or layer.status is Status.BOUND) and not layer.constants:
-            # With constants the doubt is only about which of them apply where, and they are judged themselves.
+        elif _may_read_unevenly(layer, course):
             yield Fault(layer, at, "reads cells that are only known to a bound", False)
         elif course.depends_on_size:
             yield Fault(layer, at, "resamples in a way that depends on the size, as a corner-aligned resize does", True)
         elif course.dims and course.placing is None and any(window.axis in course.dims for window in layer.windows):
             yield Fault(layer, at, "slides over a map whose positions are out of order", False)
+
+
+def _may_read_unevenly(layer: Layer, course: Course) -> bool:
+    if layer.constants:  # the doubt is only about which of them apply where, and they are judged themselves
+        return False
+    # Whichever taps of a masked kernel are open, they are the same ones at every position.
+    return layer.status is Status.BOUND or (course.is_uncertain and layer.kind != "Conv")
 
 
 def _whole_axis(output: Course, strand: Strand, at: int) -> Iterator[Fault]:

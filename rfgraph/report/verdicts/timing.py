@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from rfgraph.graph.layers import Layer, upstream
-from rfgraph.graph.steps import Status
+from rfgraph.graph.steps import Broadcast, Status
 from rfgraph.report.verdicts.copies import Copy, Strand
 from rfgraph.report.verdicts.growth import departs_at
 from rfgraph.report.verdicts.proof import Proof
@@ -57,6 +57,8 @@ def _ahead_of(proof: Proof, key: str, strand: Strand, at: int, is_chunked: bool)
     base, course = proof.base, strand.course(key)
     output, is_exact = base.layers[key], course.status is Status.EXACT
     if course.after is not None and is_certain(course, course.after, strand):
+        if _repeats_an_early_cell(course.after, strand):
+            return Ahead(None, None, fault=Fault(course.after, at, "repeats a fixed position along the axis", False))
         return Ahead(False, None, fault=Fault(course.after, at, "reads all later positions", True))
     if course.status >= Status.DYNAMIC:
         return Ahead(None, None, fault=_first_doubt(proof, key, strand, at))
@@ -82,6 +84,18 @@ def _ahead_of(proof: Proof, key: str, strand: Strand, at: int, is_chunked: bool)
         return Ahead(None, found.most, found.steady, found.first_units, _first_doubt(proof, key, strand, at))
     fault = Fault(_first_to_look_ahead(base, key, strand), at, "is the first layer to look ahead", True)
     return Ahead(False, found.most, found.steady, found.first_units, fault)
+
+
+def _repeats_an_early_cell(layer: Layer, strand: Strand) -> bool:
+    """As in x - x[:1]. That counts as global, yet it reads nothing of the input's end."""
+    for source, steps, _ in layer.links:
+        if source not in strand.fields or not any(isinstance(step, Broadcast) for step in steps):
+            continue
+        course = strand.course(source)
+        is_one_cell = course.is_local and (not course.dims or (course.placing and course.placing.cells == 1))
+        if is_one_cell and 2 * strand.fields.halo([source], strand.dim).after < strand.fields.length(strand.dim):
+            return True
+    return False
 
 
 def _feeding(copy: Copy, key: str, strand: Strand) -> list[Layer]:
