@@ -134,3 +134,31 @@ def test_state_need_not_depend_on_the_last_state(build, declared, tmp_path):
         first, kept = run(x=x[..., :40], memory=memory)
         streamed = np.concatenate([first, run(x=x[..., 40:], memory=kept)[0]], 2)
         assert np.allclose(streamed, run(x=x, memory=memory)[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_a_causal_mask_made_for_any_length_is_causal(has_bias, tmp_path):
+    net = Net([1, 2, "samples"])
+    net.input("valid", [1])
+    tokens = net.op("Transpose", "x", perm=[0, 2, 1])
+    distance = net.op("Sub", positions(net), net.op("Unsqueeze", positions(net), [1]))
+    is_open, scores = net.op("LessOrEqual", distance, 0.0), net.op("MatMul", tokens, "x")
+    if has_bias:
+        scores = net.op("Add", scores, net.op("Mul", distance, 0.1))
+    else:
+        is_open = net.op("And", is_open, net.op("Less", positions(net), "valid"))
+    weights = net.op("Softmax", net.op("Where", is_open, scores, float("-inf")))
+    net.op("Transpose", net.op("MatMul", weights, tokens), perm=[0, 2, 1], name="y")
+    plan = plan_of(net, tmp_path)
+    assert plan.lookahead == [lookahead_of(net, valid=np.float32([80]))] == [0]
+    assert (plan.causal, plan.seamless) == ([True], False)
+
+
+@pytest.mark.parametrize("shares", [2, 3])
+def test_shares_are_a_seam_though_most_lengths_do_not_fit(shares, tmp_path):
+    net = Net([1, 2, "samples"])
+    stacked = net.op("Concat", *net.op("Split", "x", axis=2, num_outputs=shares, outputs=shares), axis=1)
+    net.conv(stacked, 3, pad=1, channels=(2 * shares, 2), name="y")
+    run, x = runner(net.model("y")), sample((1, 2, LENGTH))
+    assert not np.allclose(run(x=x[..., :48])[0][..., :4], run(x=x)[0][..., :4], atol=1e-4)
+    assert plan_of(net, tmp_path).seamless is False

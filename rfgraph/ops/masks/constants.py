@@ -89,7 +89,8 @@ def _taps_of(array: Array, axes: tuple[int, int], rows: Mask, pattern: MaskPatte
     """A tap that is closed or past the border has no say, so it copies the first row of its phase that has one."""
     queries, keys = rows.shape[-2:]
     ever_open = np.asarray(rows.reshape(-1, queries, keys).any(0))
-    columns, source = pattern.columns(queries), np.arange(queries)[:, None]
+    # The latest key comes first, so that under a causal mask a longer input only adds taps after the others.
+    columns, source = pattern.columns(queries)[:, ::-1], np.arange(queries)[:, None]
     counts = (columns >= 0) & (columns < keys) & ever_open[source, columns.clip(0, keys - 1)]
     source = np.repeat(source, columns.shape[1], axis=1)
     for phase in range(pattern.queries):

@@ -119,6 +119,8 @@ def _differing(
     copy: Copy, others: list[Copy], layer: Layer, number: int, layout: _Layout
 ) -> Iterator[tuple[Copy, bool]]:
     """The first other size at which the constant is another one, and whether that is certain."""
+    courses = (strand.course(layer.key) for at in copy.judged for strand in copy.strands(at, layer.key))
+    has_a_seam = None in layout.patterns.values() or any(course.before is not None for course in courses)
     for other in others:
         twins = _constants_of(other, other.layers[layer.key]) if is_alike(layer, other) else ()
         if len(twins) != len(_constants_of(copy, layer)):
@@ -130,14 +132,14 @@ def _differing(
         twin = _layout(other, other.layers[layer.key], twins[number])
         if twin is None and not is_main:
             continue
-        if twin is None or not _agree(layout, twin):
+        if twin is None or not _agree(layout, twin, has_a_seam):
             yield other, is_main and twin is not None and layout.certain and twin.certain
             return
 
 
-def _agree(one: _Layout, other: _Layout) -> bool:
-    if None in (*one.patterns.values(), *other.patterns.values()):
-        # It is a seam in any case. What is left to ask is whether it starts in the same way.
+def _agree(one: _Layout, other: _Layout, has_a_seam: bool) -> bool:
+    if None in (*one.patterns.values(), *other.patterns.values()) or (has_a_seam and one.patterns == other.patterns):
+        # There is a seam in any case. What is left to ask is whether the constant starts in the same way.
         start = tuple(slice(min(lengths)) for lengths in zip(one.codes.shape, other.codes.shape))
         return one.codes.ndim == other.codes.ndim and np.array_equal(one.codes[start], other.codes[start])
     return one.patterns == other.patterns and np.array_equal(one.codes, other.codes)

@@ -23,7 +23,7 @@ _SUFFICIENT = (1024, 256, 64)
 _FAR = (1 << 19, 1 << 14, 1 << 11)
 _SHORTEST_COPY = 32
 _FACTORS = (2,) * 8 + (3, 3, 5, 7, 7)  # of the multiples to which models pad their input
-_USUAL_FACTORS = (2, 3, 4, 5, 8, 16, 32, 64)
+_USUAL_FACTORS = (2, 3, 4, 5, 6, 8, 16, 32, 64)
 _ROUNDS = 3
 
 
@@ -158,6 +158,8 @@ def _holds_lists(copy: Copy) -> bool:
 def _wanted_multiple(copies: Copies, proof: Proof) -> list[int]:
     """The multiple with the periods of the constants, and with any to which the model pads."""
     base = proof.base
+    if proof.grown is None and any(base.free):
+        return _fitting_multiple(copies, proof)
     departing = [at for at in base.judged if _departs(base, proof.grown, at)]
     if departing:
         return _padding_multiple(copies, proof, departing)
@@ -167,6 +169,23 @@ def _wanted_multiple(copies: Copies, proof: Proof) -> list[int]:
         lcm(step, base.multiple(at, list(base.used)), proof.constants.periods.get(at, 1))
         for at, step in enumerate(proof.multiple)
     ]
+
+
+def _fitting_multiple(copies: Copies, proof: Proof) -> list[int]:
+    """A model that cuts its input into thirds fits only every third length, and can only be compared at those."""
+    base = proof.base
+
+    def fits(growth: list[int]) -> bool:
+        return _usable(base, copies.at(_grown(base, growth))) is not None
+
+    wanted = list(proof.multiple)
+    if not fits(base.lengths):  # not even at twice the size, so there is no use in searching
+        return wanted
+    for at in base.judged:
+        alone = [step * (axis == at) for axis, step in enumerate(proof.multiple)]
+        fitting = (factor for factor in (1, *_USUAL_FACTORS) if fits([step * factor for step in alone]))
+        wanted[at] *= next(fitting, 1)
+    return wanted
 
 
 def _departs(base: Copy, other: Copy | None, at: int) -> bool:
