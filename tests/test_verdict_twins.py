@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from brute_force import extents, runner
 from models import Net
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 import rfgraph
 
@@ -162,3 +162,20 @@ def test_shares_are_a_seam_though_most_lengths_do_not_fit(shares, tmp_path):
     run, x = runner(net.model("y")), sample((1, 2, LENGTH))
     assert not np.allclose(run(x=x[..., :48])[0][..., :4], run(x=x)[0][..., :4], atol=1e-4)
     assert plan_of(net, tmp_path).seamless is False
+
+
+def test_a_branch_that_does_not_fit_leaves_no_output_behind(tmp_path):
+    def branch(name, *nodes):
+        return helper.make_graph(nodes, name, [], [helper.make_empty_tensor_value_info(name)])
+
+    net = Net([1, 2, "samples"])
+    net.input("choice", [], TensorProto.BOOL)
+    smoothed = net.conv("x", 3, pad=[2, 0], channels=(2, 2))
+    unfit = branch(
+        "unfit",
+        helper.make_node("Conv", ["x", net.weight(2, 2, 5)], ["ahead"]),
+        helper.make_node("Add", ["ahead", "x"], ["unfit"]),
+    )
+    taken = branch("taken", helper.make_node("Relu", [smoothed], ["taken"]))
+    net.op("If", "choice", then_branch=taken, else_branch=unfit, name="y")
+    assert plan_of(net, tmp_path).lookahead == [lookahead_of(net, choice=np.array(True))] == [0]

@@ -67,7 +67,7 @@ class Builder:
     _repeats: Counter[str] = field(default_factory=Counter)
     _unruled: dict[str, list[str]] = field(default_factory=dict)
     _seen: set[str] = field(default_factory=set)
-    _stranded: list[str] = field(default_factory=list)  # what the misfits read
+    _stranded: dict[MisfitError, list[str]] = field(default_factory=dict)  # what each misfit read
 
     def input(self, name: str, op: str = "Input") -> Value:
         shape = self.shapes[name]
@@ -113,7 +113,7 @@ class Builder:
         except MisfitError as error:
             self.misfits.append((site.name, error))
             error.shapes = [operand.shape for operand in site.operands if operand.key is not None]
-            self._stranded += [operand.key for operand in site.operands if operand.key is not None]
+            self._stranded[error] = [operand.key for operand in site.operands if operand.key is not None]
             return [MISSING] * len(site.tensors)
         except RFGraphError as error:
             placed = str(error).startswith("layer '")
@@ -231,10 +231,12 @@ class Builder:
 
             self.layers |= apply_masks(self.layers, self._formulas)
         keys = [item.key for output in outputs for item in output.items or [output] if item.key is not None]
+        # A misfit in a branch that is not taken has been forgiven, and strands nothing.
+        keys += [key for _, error in self.misfits for key in self._stranded.get(error, ())]
         facts = Facts(
             self.title,
             [key for key, layer in self.layers.items() if layer.kind == "Input"],
-            list(dict.fromkeys(keys + self._stranded)),
+            list(dict.fromkeys(keys)),
             self.warnings,
             self.misfits,
             self.count,

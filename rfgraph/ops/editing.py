@@ -144,11 +144,11 @@ class EditingBuilder(Builder):
             rule = partial(remerged.result, branches, constants)
         elif swap is not None and (swapped := self._swapped(site)):
             swap(swapped)
-        misfits, stranded = len(self.misfits), len(self._stranded)
+        misfits = len(self.misfits)
         with window_edits.applying(edits.windows.get(site.call)):
             outputs = super().layer(site, rule)
         if site.call in edits.removed_calls or any(operand.key in edits.removed for operand in site.operands):
-            del self.misfits[misfits:], self._stranded[stranded:]
+            del self.misfits[misfits:]
         return [MISSING if output in self._absent else output for output in outputs]
 
     def _swapped(self, site: Site) -> dict[Value, Value]:
