@@ -179,3 +179,14 @@ def test_a_branch_that_does_not_fit_leaves_no_output_behind(tmp_path):
     taken = branch("taken", helper.make_node("Relu", [smoothed], ["taken"]))
     net.op("If", "choice", then_branch=taken, else_branch=unfit, name="y")
     assert plan_of(net, tmp_path).lookahead == [lookahead_of(net, choice=np.array(True))] == [0]
+
+
+def test_what_comes_before_the_source_is_no_side_input(tmp_path):
+    net = Net([1, 2, "samples"])
+    latent = net.op("Mul", net.op("CumSum", "x", 2), positions(net), name="latent")
+    net.op("Identity", centred(net, latent), name="y")
+    plan = rfgraph.analyze(net.save(tmp_path / "model.onnx"), source="latent", size=LENGTH).tiling()
+    decoder = Net([1, 2, "samples"])  # the same seed gives it the same weights
+    centred(decoder, "x")
+    run, x = runner(decoder.model()), sample((1, 2, LENGTH))
+    assert np.allclose(plan.run(lambda piece: run(piece)[0], x, core=7), run(x)[0], atol=1e-5)

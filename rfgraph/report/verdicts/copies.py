@@ -90,6 +90,8 @@ class Copy:
 
     def mixed_in(self, layer: Layer) -> tuple[Value, ...]:
         """All that a layer takes beside the signals."""
+        if any(layer.key == track.fields.root.key for track in self.tracks):
+            return ()  # what went into the layer that is measured from is part of the signal
         sides = (read_by(link, self._side_values) for link in layer.links if link.source in self._side_values)
         return (*layer.constants, *layer.settings, *sides)
 
