@@ -1,4 +1,7 @@
-"""`analyze`, and the report that it returns."""
+"""`analyze`, and the report that it returns.
+
+Most of a run is imports, so each question's modules are imported when it is asked.
+"""
 
 from __future__ import annotations
 
@@ -8,30 +11,26 @@ from functools import cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from rfgraph.api.tiling import Tiling, tiling
 from rfgraph.graph.layers import facts_of
 from rfgraph.graph.shapes import InputShapes, ShapeLike
 from rfgraph.ops.assume import Assumption
 from rfgraph.ops.own_rules import RulesLike
-from rfgraph.render import answers, effective_text  # noqa: F401  (make answers printable)
 from rfgraph.render.formats import format_for, render
 from rfgraph.render.options import Options
-from rfgraph.render.saving import write_file
 from rfgraph.report.analysis import analyse
 from rfgraph.report.core import Analysis
-from rfgraph.report.document import document
-from rfgraph.report.effective import SHARE, Effective, effective
-from rfgraph.report.explain import Explanation, explain
-from rfgraph.report.export import plain_graph
+from rfgraph.report.effective import SHARE, Effective
 from rfgraph.report.findings import Finding, findings
 from rfgraph.report.heads import Head, heads
-from rfgraph.report.regions import Affected, Index, Region, affected, region
 
 if TYPE_CHECKING:
+    from rfgraph.api.tiling import Tiling
     from rfgraph.graph.layers import Graph
     from rfgraph.importers import ModelLike
     from rfgraph.render.notebook import Page
     from rfgraph.report.blueprint import Reanalyse
+    from rfgraph.report.explain import Explanation
+    from rfgraph.report.regions import Affected, Index, Region
     from rfgraph.runtime.measured.result import Measured
     from rfgraph.runtime.overlaps import Overlaps
     from rfgraph.runtime.samples.feed import Sample
@@ -100,14 +99,20 @@ class Report(Analysis):
 
     def region(self, layer: str, unit: Index, input: str | None = None) -> Region:
         """The input box that a unit depends on. `unit` is a full index or its spatial part, and may hold slices."""
+        from rfgraph.api.questions import region
+
         return region(self, self.row(layer, input), unit)
 
     def affected(self, layer: str, point: Index, input: str | None = None) -> Affected:
         """The units of a layer that read an input point, or any of a box given as slices or (first, last) pairs."""
+        from rfgraph.api.questions import affected
+
         return affected(self, self.row(layer, input), point)
 
     def tiling(self, tile: int | Sequence[int] | None = None, input: str | None = None) -> Tiling:
         """How to run the model in pieces, with the same result as in one go. `tile` is the size of a piece."""
+        from rfgraph.api.tiling import tiling
+
         return tiling(self, self._reanalyse, self.input(input), tile)
 
     def overlaps(
@@ -150,6 +155,8 @@ class Report(Analysis):
 
     def explain(self, layer: str | None = None, input: str | None = None) -> Explanation:
         """The widest and narrowest path to a layer; by default to the last local one before the first output."""
+        from rfgraph.api.questions import explain
+
         return explain(self, layer, input)
 
     def effective(self, layer: str | None = None, share: float = SHARE, input: str | None = None) -> Effective:
@@ -157,6 +164,8 @@ class Report(Analysis):
 
         By default for the last local layer before the first output.
         """
+        from rfgraph.api.questions import effective
+
         return effective(self, layer, share, input)
 
     @cached_property
@@ -170,10 +179,14 @@ class Report(Analysis):
 
     def to_dict(self) -> dict[str, Any]:
         """What `--format json` prints."""
+        from rfgraph.report.document import document
+
         return document(self)
 
     def to_networkx(self, input: str | None = None) -> Graph:
         """The layers and their figures as plain attributes, which write as GraphML and as node-link JSON."""
+        from rfgraph.report.export import plain_graph
+
         return plain_graph(self, input)
 
     def render(self, format: str = "table", **options: Any) -> str:
@@ -188,6 +201,8 @@ class Report(Analysis):
 
     def save(self, path: str | PathLike[str], format: str | None = None, **options: Any) -> None:
         """Write a file, whole or not at all, and never over a model or its files. The extension picks the format."""
+        from rfgraph.render.saving import write_file
+
         protected: list[str | PathLike[str]] = [*facts_of(self.graph).files()]
         if options.get("image"):
             protected.append(options["image"])

@@ -26,7 +26,6 @@ from rfgraph.report.core import Analysis, Input
 from rfgraph.report.larger_copy import on_a_larger_copy
 from rfgraph.report.names import Names
 from rfgraph.report.other_sizes import accepted_sizes, chunk_length
-from rfgraph.report.own_size import stretched
 from rfgraph.report.rows import make_rows
 from rfgraph.report.selection import Targets, each_of, matching, start_of
 from rfgraph.report.signals import wiring
@@ -64,8 +63,11 @@ def analyse(
     if size is not None:
         graph = rebuilt(graph, _sized(graph, request.traced(graph), as_shape(size), request.ends(graph)))
     own = _at_own_size(graph, request)
-    if own is not None and (report := stretched(own, layers_of(graph))) is not None:
-        return report
+    if own is not None:
+        from rfgraph.report.own_size import stretched  # with the verdicts' modules, which a plain report does not need
+
+        if (report := stretched(own, layers_of(graph))) is not None:
+            return report
     report = _with_chunk(request.analysed(graph), request)
     report.at_own_size = own
     if report.misfits and (advice := accepted_sizes(graph, report.input().key)) is not None:
