@@ -32,7 +32,9 @@ if __name__ == "__main__":
         rfgraph.analyze(architectures.resnet50("absent").save("resnet50.onnx")).save("report.html", image="scene.png")
         page.set_viewport_size({"width": 1400, "height": 880})
         page.goto(Path(folder, "report.html").as_uri())
-        page.get_by_text("layer3.1/conv2", exact=True).first.click()
+        page.wait_for_selector("#picture")
+        page.fill("#search", "layer3.1/conv2")
+        page.fill("#search", "")
         for field, index in zip(page.locator("#unit input").all(), (8, 3)):
             field.fill(str(index))
         page.locator("h1").click()

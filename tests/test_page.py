@@ -261,6 +261,19 @@ def test_a_choice_of_input(show):
     assert "no spatial axes" in page.text_content("#why") and not page.is_visible("#canvas")
 
 
+def test_the_part_behind_a_dynamic_layer_has_a_view_and_a_verdict_of_its_own(show):
+    net = Net([1, 1, "length"])
+    x = net.conv("x", 3, 1, 1)
+    chosen = net.op("GatherElements", x, net.op("Cast", x, to=7), axis=2, name="chosen")
+    net.conv(net.conv(chosen, 3, 1, 1), 5, 1, 2, name="y")
+    page = show(rfgraph.analyze(net.model()))
+    assert page.inner_text("#verdict summary").startswith("Cannot tell")
+    page.locator("#answers li li [role=link]").click()
+    assert (page.input_value("#inputs"), page.text_content("#chosen")) == ("from chosen", "y")
+    assert page.inner_text("#verdict summary").startswith("The part from chosen: Seamless.")
+    assert "past: 3" in page.text_content("#canvas")
+
+
 def detector(size):
     """Two anchors for each cell, on maps with the strides 2 and 4."""
     net = Net([1, 1, size, size])

@@ -148,7 +148,11 @@ class Chart:
     def _legend(self, y: int) -> tuple[list[str], int]:
         """It takes as many lines as it needs. The number is the last one's place."""
         growth = self.growth
-        entries = [(f"{label} {curve[max(curve)]:,}", _style(_LOOKS[label])) for label, curve in growth.curves.items()]
+        entries, end = [], max(growth.trunk, default=0)
+        for label, curve in growth.curves.items():
+            # The effective curve stops where the weights would take long, and its last figure is then not the model's.
+            text = f"{label} {curve[end]:,}" if end in curve else f"{label}, in part"
+            entries.append((text, _style(_LOOKS[label])))
         differ = any(row.rf and len(set(row.rf)) > 1 for row in growth.outline.rows) or len(set(growth.source.size)) > 1
         unit = f" {axis_names(len(growth.source.axes))[growth.at]}s" if differ else ""
         if growth.length <= self.y_top:
@@ -196,7 +200,7 @@ class Chart:
         left, right = self.x(0), self.x(self.deepest)
         for size in range(0, self.y_top + 1, self.y_step):
             yield f'<path class="rule" d="M{left} {self.y(size)}H{right}" stroke="{_FAINT}"/>'
-            yield _text(left - 6, self.y(size) + 4, f"{size:,}" if size < 1e5 else f"{size:.3g}", "end")
+            yield _text(left - 6, self.y(size) + 4, _tick(size, self.y_top), "end")
         for depth in range(0, self.deepest + 1, _round_step(self.deepest * 70 / self.width)):
             yield _text(self.x(depth), self.y(0) + 15, str(depth), "middle")
         yield _text((left + right) / 2, self.height - 4, "depth in layers", "middle")
@@ -213,6 +217,14 @@ def _style(look: _Look) -> str:
 
 def _text(x: float, y: float, text: str, anchor: str = "start") -> str:
     return f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}" fill="{_INK}">{text}</text>'
+
+
+def _tick(size: int, top: int) -> str:
+    """Short enough for the margin: 150k on an axis that runs to 200,000."""
+    for factor, letter in ((10**9, "G"), (10**6, "M"), (10**3, "k")):
+        if size and top >= max(factor, 100_000):
+            return f"{size / factor:g}{letter}"
+    return f"{size:,}"
 
 
 def _round_step(rough: float) -> int:

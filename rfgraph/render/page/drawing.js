@@ -5,7 +5,7 @@ import { byId, clamp, make } from "./dom.js";
 
 export const canvas = byId("canvas");
 
-const FAR = 10000; // pixels outside the drawing at which shapes are cut off
+const FAR = 1e6; // pixels outside the drawing at which shapes are cut off
 const FAINTEST = 0.14; // the opacity of a position that is read at all
 const STRONGEST = 0.8;
 

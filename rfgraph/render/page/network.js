@@ -5,6 +5,7 @@ import { unfolded, widestPath } from "./graph.js";
 import { chooseLine, toggleLine } from "./state.js";
 
 const ROW = 24;
+const FOLD = 22; // the width of the button before a name
 const TEXT_COLUMNS = ["layer", "op", "note"];
 const SPARE_COLUMNS = ["kernel", "op", "widest path", "output", "time", "note", "stride"]; // the first goes first
 
@@ -24,6 +25,7 @@ export class Network {
   drawTable() {
     this.titles = Object.keys(this.view.columns);
     this.widest = this.view.layers.reduce((most, layer) => Math.max(most, layer.rf ?? 0), 1);
+    this.indent = this.view.lines.some((line) => line.folds) ? FOLD : 4;
     const table = byId("layers");
     table.tHead.replaceChildren(make("tr", {}, ...this.titles.map((title) => this.cell("th", title, title))));
     table.tBodies[0].replaceChildren();
@@ -50,7 +52,7 @@ export class Network {
     const parts = [make("span", { class: "name" }, make("bdi", {}, text))];
     if (folds) parts.unshift(button("", null, { class: "fold", tabindex: -1, "aria-expanded": isOpen, "aria-label": `Layers of ${text}` }));
     if (tag) parts.push(make("span", { class: "tag" }, tag));
-    return make("div", { style: `padding-left: ${10 * Math.min(depth, 6) + (folds ? 0 : 4)}px` }, ...parts);
+    return make("div", { style: `padding-left: ${12 * Math.min(depth, 6) + (folds ? 0 : this.indent)}px` }, ...parts);
   }
 
   // Leaves out the least useful columns until the rest are in view.

@@ -21,9 +21,9 @@ export function showAnswers() {
 }
 
 export function showVerdict() {
-  const { heading, verdict } = current().view;
+  const { heading, verdict, name, isLater } = current().view;
   byId("heading").textContent = heading;
   byId("inputs").selectedIndex = state.view;
   byId("verdict").hidden = !verdict;
-  byId("verdict").replaceChildren(make("summary", {}, verdict?.summary), make("pre", {}, verdict?.text));
+  byId("verdict").replaceChildren(make("summary", {}, isLater ? `The part ${name}: ` : "", verdict?.summary), make("pre", {}, verdict?.text));
 }

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from itertools import accumulate
 from typing import NamedTuple
 
 from rfgraph.graph.layers import Layer, Link
 from rfgraph.graph.steps import AxisMap
-from rfgraph.report.core import Analysis, Input
-from rfgraph.report.heads import is_join
+from rfgraph.report.core import Analysis, Input, once
+from rfgraph.report.heads import heads, is_join
 from rfgraph.report.outcome import field_maker
 from rfgraph.report.rows import Row
 
@@ -20,6 +21,12 @@ class Stretch(NamedTuple):
     start: Fraction
     stop: Fraction
     steps: tuple[Fraction, ...]  # from a unit to its neighbour along each axis
+
+
+@once
+def head_names(report: Analysis) -> dict[str, str]:
+    """By the key of each of their maps, numbered as in the answer."""
+    return {row.key: f"head {count}" for count, head in enumerate(heads(report), 1) for row in head.rows}
 
 
 def stretches(report: Analysis, source: Input) -> dict[str, list[Stretch]]:
@@ -43,11 +50,11 @@ def stretches(report: Analysis, source: Input) -> dict[str, list[Stretch]]:
 
 def _joined(report: Analysis, source: Input, layer: Layer, found: dict[str, list[Stretch]]) -> list[Stretch]:
     rows, sizes = report.rows[source.name], layer.concat.sizes if layer.concat else ()
-    joined = []
+    joined, starts = [], [0, *accumulate(sizes)]
     for link in layer.links:
         if link.source not in rows or rows[link.source].rf is None:
             return []
-        start, share = Fraction(sum(sizes[: link.piece]), sum(sizes)), Fraction(sizes[link.piece], sum(sizes))
+        start, share = Fraction(starts[link.piece], starts[-1]), Fraction(sizes[link.piece], starts[-1])
         for row, first, stop, steps in found.get(link.source) or [_whole(report, rows[link.source], sizes[link.piece])]:
             joined.append(
                 Stretch(row, start + first * share, start + stop * share, tuple(share * each for each in steps))

@@ -10,7 +10,7 @@ from rfgraph.render import cells
 from rfgraph.render.layout import Section
 from rfgraph.render.page_data.lines import Lines
 from rfgraph.report.core import Analysis
-from rfgraph.report.effective import SHARE, quick_width
+from rfgraph.report.effective import quick_width
 from rfgraph.report.outcome import first_unknown
 from rfgraph.report.rates import clock_of
 from rfgraph.report.rows import Row
@@ -38,7 +38,7 @@ def _facts(section: Section, row: Row) -> dict[str, str]:
     facts = {
         "shape": cells.shape_text(row),
         "local field" if row.rf and row.global_via else "field": cells.with_time(cells.field_text(row), row.rf, clock),
-        f"{SHARE:.0%} of its weight in": width and per_axis(width),
+        "effective": width and cells.with_time(per_axis(width), width, clock),
         "stride": row.stride and cells.with_time(cells.stride_text(row.stride), row.stride, clock),
         "widest path": row.path_max and row.path_max != row.rf and per_axis(row.path_max),
         "narrowest path": row.path_min and row.path_min != row.rf and per_axis(row.path_min),

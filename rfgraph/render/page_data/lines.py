@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from rfgraph.graph.text import printable
 from rfgraph.render import cells
 from rfgraph.render.layout import Section
+from rfgraph.render.page_data.joins import head_names
 from rfgraph.report.folding import Part
-from rfgraph.report.heads import heads
 from rfgraph.report.outcome import field_maker
 from rfgraph.report.rows import Row
 
@@ -57,11 +57,7 @@ class Lines:
         aliases: dict[int | None, list[str]] = {}
         for name, key in self._aliases():
             aliases.setdefault(self.number_of(key), []).append(printable(name))
-        tags = {
-            self.number_of(row.key): f"head {count}"
-            for count, head in enumerate(heads(self._report), 1)
-            for row in head.rows
-        }
+        tags = {self.number_of(key): name for key, name in head_names(self._report).items()}
         return [
             {
                 "id": name,

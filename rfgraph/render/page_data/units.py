@@ -9,11 +9,10 @@ from rfgraph.engine.boxes import Boxes
 from rfgraph.graph.text import axis_names
 from rfgraph.render import cells, wording
 from rfgraph.render.layout import Section
-from rfgraph.render.page_data.joins import Stretch, stretches, unit_steps
+from rfgraph.render.page_data.joins import Stretch, head_names, stretches, unit_steps
 from rfgraph.render.page_data.tables import Tables
 from rfgraph.report.core import Input
 from rfgraph.report.effective import quick_weights
-from rfgraph.report.heads import heads
 from rfgraph.report.rows import Row
 from rfgraph.report.wrapping import borders
 
@@ -77,12 +76,11 @@ def _reading(section: Section, row: Row, boxes: Boxes, tables: Tables) -> dict[s
 
 
 def _head(section: Section, stretch: Stretch, length: int) -> dict[str, Any]:
-    """Numbered as in the answer. A joined map that is no head of an output goes by its name."""
+    """A joined map that is no head of an output goes by its name."""
     report, row = section.report, stretch.row
-    numbers = (count for count, head in enumerate(heads(report), 1) if row in head.rows)
-    label, count = report.names.short[row.key], next(numbers, None)
+    label = report.names.short[row.key]
     return {
-        "name": label if count is None else f"head {count}",
+        "name": head_names(report).get(row.key, label),
         "text": f"{wording.figures(report, row, section.rate)}, at {label}",
         "field": cells.field_text(row),
         "first": int(stretch.start * length),

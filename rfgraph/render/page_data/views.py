@@ -36,6 +36,7 @@ def page_data(report: Analysis, options: Options) -> dict[str, Any]:
         _view(section, own, options, tables)
         | {
             "name": printable(section.source.name if section.report is drawn else f"from {section.source.name}"),
+            "isLater": section.report is not drawn,
             "verdict": main if section.report is drawn else _verdict(section.report, options, None),
         }
         for section, own in zip(sections, lines)
