@@ -54,11 +54,14 @@ def _laps(source: Input, axis: int, layer: Layer, link: Link) -> Iterator[int]:
         and concat.axis in source.fields.course(layer.key, axis).dims
     ):
         yield _in_positions(source, axis, layer.key, concat.lap) if concat.laps[link.piece] else _MIRROR
+    have_dims_moved = False
     for step in link.steps:
-        if not isinstance(step, AxisMap) or not (step.wraps or _repeats_cells(step)):
+        if not isinstance(step, AxisMap):
+            have_dims_moved = True
+        elif not (step.wraps or _repeats_cells(step)):
             continue
-        if step.takes != source.fields.layers[link.source].shape and len(step.takes) != len(layer.shape or ()):
-            yield _UNKNOWN if step.wraps else _MIRROR  # the dimensions have moved, so it may be along any axis
+        elif have_dims_moved:  # so the step may be along any axis
+            yield _UNKNOWN if step.wraps else _MIRROR
         elif step.axis in source.fields.course(link.source, axis).dims:
             yield _in_positions(source, axis, link.source, step.length) if step.wraps else _MIRROR
 

@@ -31,16 +31,12 @@ def page_data(report: Analysis, options: Options) -> dict[str, Any]:
     drawn = report.at_own_size if report.is_stretched and report.at_own_size is not None else report
     tables, sections = Tables(), _sections(drawn, options)
     lines = [Lines(each) for each in sections]
-    main = _verdict(report, options, options.rate)
-    views = [
-        _view(section, own, options, tables)
-        | {
-            "name": printable(section.source.name if section.report is drawn else f"from {section.source.name}"),
-            "isLater": section.report is not drawn,
-            "verdict": main if section.report is drawn else _verdict(section.report, options, None),
-        }
-        for section, own in zip(sections, lines)
-    ]
+    views, main = [], _verdict(report, options, options.rate)
+    for section, own in zip(sections, lines):
+        is_later, name = section.report is not drawn, printable(section.source.name)
+        verdict = _verdict(section.report, options, None) if is_later else main
+        about = {"name": f"from {name}" if is_later else name, "isLater": is_later, "verdict": verdict}
+        views.append(about | _view(section, own, options, tables))
 
     def answer(statement: wording.Statement) -> dict[str, Any]:
         return {
