@@ -8,7 +8,7 @@ import numpy as np
 
 from rfgraph.engine.paths import Route
 from rfgraph.engine.profiles import Weights as Weights
-from rfgraph.engine.runs import Pieces
+from rfgraph.engine.runs import Piece, Pieces, Run
 from rfgraph.graph.layers import Layer
 from rfgraph.graph.steps import Cells, Status
 
@@ -104,6 +104,11 @@ class Phase(NamedTuple):
     period: int
     step: float  # the input positions between them
     pieces: Pieces = ()  # if it has any, they give each value's row and shift instead, as in `boxes.Lookup`
+
+    @property
+    def lookup_pieces(self) -> Pieces:
+        """In that form either way."""
+        return self.pieces or (Piece(0, self.size, 1, (Run(0, self.size, self.period, self.step),)),)
 
 
 class UnitWeights(NamedTuple):

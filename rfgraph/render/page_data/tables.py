@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from rfgraph import limits
 from rfgraph.engine.boxes import Lookup
-from rfgraph.engine.results import Phase, UnitWeights
-from rfgraph.engine.runs import Piece, Pieces, Run
+from rfgraph.engine.results import UnitWeights
 from rfgraph.errors import argument
 
 _EMPTY = 1 << 51  # stands for a unit that reads nothing; differences from it are still exact
@@ -51,7 +50,7 @@ class Tables:
             return None
         shades = [_shades(weights[:span], bins) for weights, span in zip(units.weights, units.spans)]
         digits = [
-            [dims.index(phase.dim), phase.inner, phase.size, rows, phase.pieces or _periodic(phase)]
+            [dims.index(phase.dim), phase.inner, phase.size, rows, phase.lookup_pieces]
             for phase, rows in zip(units.phases, units.which.shape)
         ]
         kinds = [[self._offset(each), len(each)] for each in shades]
@@ -75,10 +74,6 @@ class Tables:
             what = f"the number of positions in the page (try a smaller {argument('size')})"
             limits.require(self._size, limits.ALL_TABLES, what)
         return offset
-
-
-def _periodic(phase: Phase) -> Pieces:
-    return (Piece(0, phase.size, 1, (Run(0, phase.size, phase.period, phase.step),)),)
 
 
 def _shades(weights: NDArray[np.float64], most_bins: int) -> NDArray[np.float64]:
