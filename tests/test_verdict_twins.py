@@ -190,3 +190,39 @@ def test_what_comes_before_the_source_is_no_side_input(tmp_path):
     centred(decoder, "x")
     run, x = runner(decoder.model()), sample((1, 2, LENGTH))
     assert np.allclose(plan.run(lambda piece: run(piece)[0], x, core=7), run(x)[0], atol=1e-5)
+
+
+def weights_by_position(net):
+    return net.op("Conv", net.op("Transpose", "x", perm=[0, 2, 1]), net.weight(LENGTH, 1, 1), group=LENGTH)
+
+
+def channel_by_position(net):
+    return net.op(
+        "Transpose", net.op("GatherElements", "x", net.rng.integers(0, 2, (1, 2, LENGTH)), axis=1), perm=[0, 2, 1]
+    )
+
+
+@pytest.mark.parametrize("build", [weights_by_position, channel_by_position])
+def test_a_field_that_is_the_same_everywhere_is_not_enough(build, tmp_path):
+    net = Net([1, 2, LENGTH])
+    net.op("Identity", centred(net, net.op("Transpose", build(net), perm=[0, 2, 1])), name="y")
+    run, x = runner(net.model("y")), sample((1, 2, LENGTH))
+    assert not np.allclose(run(np.roll(x, 1, 2))[0][..., 9:41], run(x)[0][..., 8:40], atol=1e-4)
+    assert plan_of(net, tmp_path).seamless is not True
+
+
+def test_a_pattern_that_stops_late_is_a_seam(tmp_path):
+    net = Net([1, 2, "samples"])
+    pattern = net.op("Mod", positions(net), 2.0, fmod=1)
+    net.op("Mul", centred(net, "x"), net.op("Where", net.op("Less", positions(net), 3000.0), pattern, 0.0), name="y")
+    run, x = runner(net.model("y")), sample((1, 2, 4000))
+    assert not np.allclose(run(x[..., 3200:])[0][..., 8:], run(x)[0][..., 3208:], atol=1e-4)
+    assert plan_of(net, tmp_path, shape=x.shape).seamless is False
+
+
+def test_a_pattern_that_is_counted_from_the_end_tiles(tmp_path):
+    net = Net([1, 2, "samples"])
+    net.op("Mul", centred(net, "x"), net.op("Mod", net.op("Sub", length(net), positions(net)), 4.0, fmod=1), name="y")
+    run, x = runner(net.model("y")), sample((1, 2, 98))
+    joined = plan_of(net, tmp_path, shape=x.shape).run(lambda piece: run(piece)[0], x, core=8)
+    assert np.allclose(joined, run(x)[0], atol=1e-5)

@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import ceil, lcm
+from operator import ge
 from typing import NamedTuple
 
 import numpy as np
@@ -125,15 +126,16 @@ def _differing(
         twins = _constants_of(other, other.layers[layer.key]) if is_alike(layer, other) else ()
         if len(twins) != len(_constants_of(copy, layer)):
             continue
-        is_main, is_laid_out = other is others[0], bool(layout.patterns)
+        is_main = other is others[0]
+        can_prove = is_main or (other.is_given and all(map(ge, other.lengths, copy.lengths)))
         # A pattern may not show on a short copy, and on a very long one its values are past working out.
-        if is_laid_out and not is_main:
+        if layout.patterns and not can_prove:
             continue
         twin = _layout(other, other.layers[layer.key], twins[number])
         if twin is None and not is_main:
             continue
         if twin is None or not _agree(layout, twin, has_a_seam):
-            yield other, is_main and twin is not None and layout.certain and twin.certain
+            yield other, can_prove and twin is not None and layout.certain and twin.certain
             return
 
 

@@ -39,6 +39,7 @@ class Copy:
     tracks: list[Track]
     outputs: list[str]
     free: list[bool]  # whether the model takes any length along each axis
+    is_given: bool = False  # it has the size that was asked about
 
     @classmethod
     def of(cls, wiring: Wiring, facts: Facts) -> Copy:
@@ -51,9 +52,8 @@ class Copy:
             )
 
         axes = range(len(wiring.tracks[0].ties))
-        return cls(
-            wiring.tracks, wiring.outputs, [all(is_free(each, each.ties[at]) for each in wiring.tracks) for at in axes]
-        )
+        free = [all(is_free(each, each.ties[at]) for each in wiring.tracks) for at in axes]
+        return cls(wiring.tracks, wiring.outputs, free, is_given=True)
 
     @property
     def judged(self) -> list[int]:

@@ -163,7 +163,9 @@ def _wanted_multiple(copies: Copies, proof: Proof) -> list[int]:
     departing = [at for at in base.judged if _departs(base, proof.grown, at)]
     if departing:
         return _padding_multiple(copies, proof, departing)
-    if any(fault.proved and fault.at in base.judged for fault in proof.faults):
+    # A pattern that is counted from the end is another one at other sizes, until its period has joined the multiple.
+    lasting = [fault for fault in proof.faults if fault not in proof.constants.from_length]
+    if any(fault.proved and fault.at in base.judged for fault in lasting):
         return proof.multiple
     return [
         lcm(step, base.multiple(at, list(base.used)), proof.constants.periods.get(at, 1))

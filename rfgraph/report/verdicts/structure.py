@@ -1,11 +1,12 @@
 """The seams that show in the model at a single size."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from rfgraph.engine.course import Course
 from rfgraph.errors import argument
 from rfgraph.graph.layers import Layer, upstream
-from rfgraph.graph.steps import AxisMap, Status
+from rfgraph.graph.steps import AxisMap, Join, Status, Strided, Take
 from rfgraph.report.verdicts.copies import Copy, Strand
 from rfgraph.report.verdicts.seam import STOP_BEFORE, Fault
 
@@ -53,8 +54,12 @@ def _unfollowed(layers: list[Layer], strand: Strand, at: int) -> Iterator[Fault]
             yield Fault(layer, at, layer.unproved, False)
         elif _may_read_unevenly(layer, course):
             yield Fault(layer, at, "reads cells that are only known to a bound", False)
+        elif _takes_the_axis_as_channels(layer, course):
+            yield Fault(layer, at, "takes the positions as channels, each of which has weights of its own", False)
         elif course.depends_on_size:
             yield Fault(layer, at, "resamples in a way that depends on the size, as a corner-aligned resize does", True)
+        elif course.placing is not None and _picks_unevenly(layer, strand):
+            yield Fault(layer, at, "picks from a list that may differ from place to place", False)
         elif course.dims and course.placing is None and any(window.axis in course.dims for window in layer.windows):
             yield Fault(layer, at, "slides over a map whose positions are out of order", False)
 
@@ -64,6 +69,30 @@ def _may_read_unevenly(layer: Layer, course: Course) -> bool:
         return False
     # Whichever taps of a masked kernel are open, they are the same ones at every position.
     return layer.status is Status.BOUND or (course.is_uncertain and layer.kind != "Conv")
+
+
+def _takes_the_axis_as_channels(layer: Layer, course: Course) -> bool:
+    """A grouped convolution keeps them apart, so that its field is local."""
+    if layer.kind != "Conv" or layer.geometry is None or len(layer.links) != 1:
+        return False
+    steps = layer.links[0].steps[-len(layer.geometry.kernel) :]
+    slid_along = {step.axis for step in steps if isinstance(step, Strided)}
+    others = [dim for dim in range(len(layer.shape or ())) if dim not in slid_along]
+    # The batch comes before the channels.
+    return len(slid_along) == len(layer.geometry.kernel) and len(others) == 2 and others[1] in _long_dims(course)
+
+
+def _picks_unevenly(layer: Layer, strand: Strand) -> bool:
+    """From a flattened map, by a list with no pattern. The positions may stay in order while the channel changes."""
+    for link in layer.links:
+        if link.source not in strand.fields:
+            continue
+        for joining, picking in pairwise(link.steps):
+            if isinstance(joining, Join) and isinstance(picking, Take) and picking.pattern is None:
+                joined = range(joining.axis, joining.axis + len(joining.sizes))
+                if picking.axis == joining.axis and not strand.course(link.source).dims.isdisjoint(joined):
+                    return True
+    return False
 
 
 def _whole_axis(output: Course, strand: Strand, at: int) -> Iterator[Fault]:
