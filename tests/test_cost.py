@@ -30,9 +30,7 @@ def skipping():
     return net
 
 
-@pytest.mark.parametrize(
-    ("build", "size"), [(architectures.detector, 1_000_000), (vocoder, 3_000_000), (skipping, HOUR)]
-)
+@pytest.mark.parametrize(("build", "size"), [(architectures.detector, 1 << 20), (vocoder, 3_000_000), (skipping, HOUR)])
 def test_no_question_holds_a_position_for_each_cell(build, size):
     def ask(size):
         report = rfgraph.analyze(build().model(), size=size)

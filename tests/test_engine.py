@@ -221,3 +221,11 @@ def test_deep_networks(net, rf):
     report = rfgraph.analyze(net.model())
     assert report.layers[-1].rf == (rf, rf)
     assert report.explain().axes[0].widest[-1].field == rf
+
+
+def test_channels_that_a_pool_passes_with_a_kernel_of_one_are_no_axis():
+    net = Net([1, 16, 16, 3])
+    lifted = net.op("Reshape", "x", [1, 1, 16, 16, 3])
+    pooled = net.op("Conv", lifted, net.weight(1, 1, 2, 2, 1), strides=[2, 2, 1])
+    net.conv(net.op("Transpose", net.op("Reshape", pooled, [1, 8, 8, 3]), perm=[0, 3, 1, 2]), 1, channels=(3, 2))
+    assert rfgraph.analyze(net.model()).input().axes == (1, 2)

@@ -13,6 +13,7 @@ from rfgraph.engine import hits, runs
 from rfgraph.engine.hits import Span as Span
 from rfgraph.engine.reach import NOTHING, Reach, Table
 from rfgraph.engine.runs import Piece as Piece
+from rfgraph.engine.runs import Pieces as Pieces
 from rfgraph.engine.runs import Run as Run
 from rfgraph.engine.stretching import stretched_free, stretched_real
 from rfgraph.graph.patterns import Mask

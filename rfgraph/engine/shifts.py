@@ -42,7 +42,7 @@ def lookahead(
     in_order = free.step > 0 and free.runs_along(dim, units)
     if in_order and digit is not None:
         stride = free.pitch / digit.inner
-        steady = max(0, int(_excess(*_lasts(free, dim, units), stride, span).max()))
+        steady = max(0, int(_excess(*_lasts(_line(free, dim, units)), stride, span).max()))
     elif length % units == 0 or units % length == 0:  # irregular, but there is no doubt about each unit's place
         stride, steady = length / units, 0
     else:
@@ -50,7 +50,10 @@ def lookahead(
     if real is None:
         return Lookahead(steady, steady, 0, False)
     # What the first units read is remembered for no more units than the field is long.
-    cells, lasts = _lasts(real, dim, units, margin=runs.LONGEST_LISTED + ceil(max(real.width, 0) / stride))
+    margin = runs.LONGEST_LISTED + (ceil(max(real.width, 0) / stride) if in_order else 0)
+    # Out of order, a cell that comes round again looks furthest ahead the first time, so the others can be left out.
+    line = _line(real, dim, units)
+    cells, lasts = _lasts(line.in_order(0) if in_order else line, margin)
     excess = _excess(cells, np.maximum.accumulate(lasts) if remembers else lasts, stride, span)
     further = np.flatnonzero(excess > steady)
     if not further.size:
@@ -62,17 +65,20 @@ def lookahead(
     return Lookahead(most, most, first_units=0, to_the_end=bool(is_early and lasts[further[0]] == length - 1))
 
 
-def _lasts(reach: Reach, dim: int, units: int, margin: int = 0) -> tuple[Cells, Table]:
-    """Units along a dimension, and the last position that each reads.
-
-    Of an open reach they are one period. Of any other they are all, but for what lies `margin` deep within a run.
-    """
+def _line(reach: Reach, dim: int, units: int) -> Reach:
+    """With one digit, which is the whole of this dimension."""
     line = reach.without(reach.places(reach.dims - {dim}))
-    line, place = (line if dim in line.dims else line.varying(dim, units)).along(dim, units)
-    pieces = line.in_order(place).digits[place].pieces
-    count = units if line.open is None else line.period
-    cells = runs.extremes(pieces, 0, units, margin) if pieces else np.arange(count)
-    return cells, line.at(place, cells)[1]
+    return line.fused(dim, 1, units) if dim in line.dims else line.varying(dim, units)
+
+
+def _lasts(line: Reach, margin: int = 0) -> tuple[Cells, Table]:
+    """Units in ascending order, and the last position that each reads.
+
+    Of an open line they are one period. Of any other they are all, but for what lies `margin` deep within a run.
+    """
+    (digit,) = line.digits
+    cells = runs.extremes(digit.pieces, 0, digit.size, margin) if digit.pieces else np.arange(line.table.shape[1])
+    return cells, line.at(0, cells)[1]
 
 
 def _excess(cells: Cells, lasts: Table, stride: float, span: Fraction) -> Table:

@@ -82,7 +82,7 @@ class WeightedTrace(Trace):
         return sorted(needed, key=lambda layer: layer.order)
 
     def _add(self, layer: Layer) -> None:
-        for link in layer.links if self._failures else ():
+        for link in layer.links:
             if link.source in self._failures:
                 self._failures[layer.key] = self._failures[link.source]
                 return
