@@ -3,7 +3,8 @@
     pip install torchvision torchinfo onnxscript
     python scripts/benchmark_torch.py
 
-Each is timed in a process of its own, after the model is built. A first call includes the tool's imports.
+Each is timed in a process of its own, after the model is built, as CPU time on one thread.
+A first call includes the tool's imports.
 """
 
 import os
@@ -19,12 +20,13 @@ CALLS = {
 }
 TIMER = """
 import sys, tempfile, time, torch, torchvision
+torch.set_num_threads(1)
 model = torchvision.models.resnet50().eval()
 with tempfile.TemporaryDirectory() as folder:
     for _ in range(2):
-        start = time.perf_counter()
+        start = time.process_time()
         exec(sys.argv[1])
-        print("seconds", time.perf_counter() - start)
+        print("seconds", time.process_time() - start)
 """
 
 

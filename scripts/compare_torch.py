@@ -7,6 +7,7 @@ Each model is built with random weights. It passes if no layer is unknown or lef
 its layers are those that autograd finds; or, behind global attention, lie within them.
 Where autograd cannot settle that, and for every model with --export, the
 fields must be those of its ONNX export. Words choose the models whose names hold one of them.
+The largest models need about 10 GB of memory.
 """
 
 import argparse
@@ -52,8 +53,16 @@ def torchvision_cases():
         yield name, lambda name=name: (bare(name), image(96))
     for name in ("r3d_18", "mc3_18", "r2plus1d_18", "swin3d_t"):
         yield name, lambda name=name: (models.get_model(name), torch.randn(1, 3, 8, 64, 64))
-    for name in ("s3d", "mvit_v1_b", "mvit_v2_s"):
+    for name in ("s3d", "mvit_v1_b"):
         yield name, lambda name=name: (models.get_model(name), torch.randn(1, 3, 16, 224, 224))
+
+    def small_mvit():
+        """At its own size, its export needs more memory than most machines have."""
+        model = models.get_model("mvit_v2_s")
+        model.pos_encoding.spatial_size, model.pos_encoding.temporal_size = (16, 16), 4
+        return model, torch.randn(1, 3, 8, 64, 64)
+
+    yield "mvit_v2_s", small_mvit
     detectors = """
         fasterrcnn_resnet50_fpn fasterrcnn_mobilenet_v3_large_fpn fcos_resnet50_fpn keypointrcnn_resnet50_fpn
         maskrcnn_resnet50_fpn_v2 retinanet_resnet50_fpn ssd300_vgg16 ssdlite320_mobilenet_v3_large
@@ -211,6 +220,7 @@ def fields(report):
     return set(ends), max((row.rf for row in rows if row.rf and None not in row.rf), default=None)
 
 
+@torch.no_grad()
 def exported(model, inputs):
     stream = io.BytesIO()
     args, kwargs = ((), inputs) if isinstance(inputs, dict) else (inputs, None)
