@@ -209,6 +209,19 @@ def test_positions_that_cancel_in_attention_are_no_proof_of_a_seam():
     assert rfgraph.analyze(net.model(), size=LENGTH).tiling().seamless is None
 
 
+@pytest.mark.parametrize(("start", "verdict"), [(sample((1, LENGTH, 3)), False), (np.ones((1, LENGTH, 3), "f"), True)])
+def test_a_recurrent_layer_across_channels_may_start_differently_at_each_position(start, verdict):
+    def step(net, x):
+        across = net.op("Transpose", x, perm=[1, 2, 0])
+        y = net.op("RNN", across, net.weight(1, 3, 1), net.weight(1, 3, 3), None, None, start, hidden_size=3)
+        return net.op("Transpose", net.op("ReduceMean", y, [0], keepdims=0), perm=[0, 2, 1])
+
+    net = line(centred, step, length=LENGTH)
+    run, x = runner(net.model()), sample((1, 2, LENGTH + 1))
+    assert np.allclose(run(x[..., 1:])[0][..., 5:50], run(x[..., :-1])[0][..., 6:51], atol=1e-5) is verdict
+    assert rfgraph.analyze(net.model(), axes=[2]).tiling().seamless is verdict
+
+
 def test_a_constant_that_cannot_be_read_is_not_known_to_differ():
     net = Net([1, 2, LENGTH], weights="absent")
     net.op("Add", centred(net, "x"), net.weight(1, 2, LENGTH))

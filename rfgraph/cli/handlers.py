@@ -85,8 +85,9 @@ def explain(job: Job) -> int:
 
 
 def effective(job: Job) -> int:
+    from rfgraph.api.questions import effective_table
     from rfgraph.render.cells import shown_rows
-    from rfgraph.report.effective import SHARE, effective_table
+    from rfgraph.report.effective import SHARE
 
     if job.has_samples():
         return _measured(job)

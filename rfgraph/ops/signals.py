@@ -33,9 +33,12 @@ def recurrent(
     steps = [each.broadcast(shape) for each in steps]
     earlier = [each.prefix(time_axis, backwards) for each in steps for backwards in direction.value]
     last = [each.mix(time_axis, 1) for each in steps]
+    end = last[0].shape
+    # A stored starting state may differ along the batch, where a spatial axis can lie.
+    stored = [state.reshape(end) for state in states if state.key is None and state.size == last[0].size]
     return (
-        Output(shape, [*steps, *earlier, *(state.everywhere(shape) for state in states)]),
-        Output(last[0].shape, [*last, *(state.everywhere(last[0].shape) for state in states)]),
+        Output(shape, [*steps, *earlier, *(state.everywhere(shape) for state in states)], constants=stored),
+        Output(end, [*last, *(state.everywhere(end) for state in states)], constants=stored),
     )
 
 

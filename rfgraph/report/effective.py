@@ -15,9 +15,9 @@ from rfgraph.errors import LimitError, RFGraphError, argument
 from rfgraph.graph.steps import Cells
 from rfgraph.report.answer import Answer
 from rfgraph.report.core import Analysis
-from rfgraph.report.explain import local_row
 from rfgraph.report.rates import time_place
 from rfgraph.report.rows import Lengths, Row
+from rfgraph.report.subject import local_row
 
 SHARE = 0.9
 

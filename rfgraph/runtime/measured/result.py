@@ -13,7 +13,7 @@ from rfgraph.report.answer import Answer
 from rfgraph.report.blueprint import Reanalyse
 from rfgraph.report.core import Analysis
 from rfgraph.report.effective import Effective, checked_share, effective_of, width_of
-from rfgraph.report.explain import local_row
+from rfgraph.report.subject import local_row
 from rfgraph.runtime.measured.differences import Differences
 from rfgraph.runtime.measured.field import sensitivity
 from rfgraph.runtime.runner import Array
