@@ -39,8 +39,7 @@ if not TYPE_CHECKING:
         """Import on first use, so that the command can print its help without NumPy."""
         if name not in _HOMES:
             raise AttributeError(f"module 'rfgraph' has no attribute '{name}'")
-        with import_module("rfgraph.graph.memory").without_collections():
-            return getattr(import_module(f"rfgraph.{_HOMES[name]}"), name)
+        return getattr(import_module(f"rfgraph.{_HOMES[name]}"), name)
 
     def __dir__():
         return [*__all__, "__version__"]

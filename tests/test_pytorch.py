@@ -449,7 +449,8 @@ def test_a_first_call_imports_neither_the_compiler_nor_sympy():
 
 
 def test_the_examples_in_the_docs():
-    page = Path(__file__).parents[1] / "docs" / "pytorch.md"
-    examples = re.findall(r"```py\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-    assert len(examples) == 2
+    root = Path(__file__).parents[1]
+    text = "".join((root / page).read_text("utf-8") for page in ("README.md", "docs/pytorch.md"))
+    examples = re.findall(r"```py\n(.*?)```", text, re.DOTALL)
+    assert len(examples) == 3
     exec("\n".join(examples), {})

@@ -222,6 +222,16 @@ def test_a_recurrent_layer_across_channels_may_start_differently_at_each_positio
     assert rfgraph.analyze(net.model(), axes=[2]).tiling().seamless is verdict
 
 
+def test_a_window_that_happens_to_cover_the_input_is_no_proof_of_a_seam():
+    def in_blocks(net, x):
+        return net.op("Reshape", net.op("Softmax", net.op("Reshape", x, [1, 2, -1, 8]), axis=-1), [1, 2, -1])
+
+    net = line(centred, in_blocks)
+    small, large = (rfgraph.analyze(net.model(), size=size).tiling() for size in (8, 32))
+    assert (small.seamless, large.seamless) == (None, True)
+    np.testing.assert_allclose(*joined(net, large, 8), atol=1e-5)
+
+
 def test_a_constant_that_cannot_be_read_is_not_known_to_differ():
     net = Net([1, 2, LENGTH], weights="absent")
     net.op("Add", centred(net, "x"), net.weight(1, 2, LENGTH))

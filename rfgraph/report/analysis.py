@@ -12,7 +12,6 @@ import networkx as nx
 from rfgraph.engine.fields import Fields
 from rfgraph.errors import MisfitError, RFGraphError, argument
 from rfgraph.graph.layers import Layer, facts_of, layers_of, rebuilt, upstream
-from rfgraph.graph.memory import without_collections
 from rfgraph.graph.shapes import InputShapes, ShapeLike, as_shape, for_each_axis
 from rfgraph.graph.steps import Shape
 from rfgraph.graph.text import dims
@@ -35,7 +34,6 @@ if TYPE_CHECKING:
     from rfgraph.importers import ModelLike
 
 
-@without_collections()
 def analyse(
     model: ModelLike | Graph,
     input_shape: InputShapes | None = None,

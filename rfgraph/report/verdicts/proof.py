@@ -11,7 +11,9 @@ from dataclasses import dataclass, field
 from itertools import count
 from math import gcd, lcm, prod
 
-from rfgraph.graph.steps import AxisMap, Status
+from rfgraph.errors import argument
+from rfgraph.graph.layers import Layer
+from rfgraph.graph.steps import AxisMap, Reshape, Status, Step
 from rfgraph.report.verdicts.constants import Judgement, judge_constants
 from rfgraph.report.verdicts.copies import Copies, Copy
 from rfgraph.report.verdicts.growth import departures, first_unlike, growth_faults
@@ -40,6 +42,8 @@ class Proof:
 def prove(copies: Copies, multiple: list[int], spread: list[int]) -> Proof:
     """`spread` is the halo on both sides together."""
     given, axes = copies.given, range(len(multiple))
+    if one_window := _one_window_faults(copies):
+        return Proof(given, multiple, one_window)
     if all(_is_settled(given, at) for at in axes):
         return Proof(given, multiple, [fault for at in axes for fault in structural_faults(given, at)])
     proof = _attempt(copies, multiple, spread)
@@ -51,6 +55,31 @@ def prove(copies: Copies, multiple: list[int], spread: list[int]) -> Proof:
     first = next(iter(proof.base.used.values()))
     proof.faults += [Fault(first, at, "feeds layers that repeat at no one multiple", False) for at in proof.base.judged]
     return proof
+
+
+def _one_window_faults(copies: Copies) -> list[Fault]:
+    """Attention in windows of 8 reads all of a map of 8, yet is no seam. On a longer input it shows as local."""
+    given = copies.given
+    causes = {at: cause for at in given.judged if given.free[at] and (cause := _reads_all_later(given, at))}
+    if not causes or not any(_may_cut_one_block(step) for layer in given.used.values() for step in layer.steps):
+        return []
+    longer = copies.at(_grown(given, given.lengths))
+    if longer is None or not all(key in longer.layers for key in given.outputs):
+        return []
+    if any(_reads_all_later(longer, at) for at in causes):
+        return []
+    reason = "reads the whole axis at this size, but not at a larger one"
+    return [Fault(cause, at, reason, False, f"ask at a larger {argument('size')}") for at, cause in causes.items()]
+
+
+def _reads_all_later(copy: Copy, at: int) -> Layer | None:
+    causes = (strand.course(key).after for key in copy.outputs for strand in copy.strands(at, key))
+    return next((cause for cause in causes if cause is not None), None)
+
+
+def _may_cut_one_block(step: Step) -> bool:
+    """As [1, 8, 8, C] to [1, 1, 8, 1, 8, C] does."""
+    return isinstance(step, Reshape) and step.gives.count(1) > step.takes.count(1) and max(step.gives) > 1
 
 
 def _attempt(copies: Copies, multiple: list[int], spread: list[int]) -> Proof:
