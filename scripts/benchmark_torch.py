@@ -4,7 +4,8 @@
     python scripts/benchmark_torch.py
 
 Each is timed in a process of its own, after the model is built, as CPU time on one thread.
-A first call includes the tool's imports.
+A first call includes the tool's imports. PyTorch's own imports leave a full garbage collection due, of about 0.2 s,
+which falls on whichever call happens to come next; so it is made before the clock starts.
 """
 
 import os
@@ -19,9 +20,10 @@ CALLS = {
     "torch.onnx.export": "torch.onnx.export(model, (torch.zeros(1, 3, 224, 224),), folder + '/m.onnx', verbose=False)",
 }
 TIMER = """
-import sys, tempfile, time, torch, torchvision
+import gc, sys, tempfile, time, torch, torchvision
 torch.set_num_threads(1)
 model = torchvision.models.resnet50().eval()
+gc.collect()
 with tempfile.TemporaryDirectory() as folder:
     for _ in range(2):
         start = time.process_time()

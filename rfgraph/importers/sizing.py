@@ -152,11 +152,14 @@ def _rescaled(
     shapes: dict[str, Shape], followers: Mapping[str, Partial], mismatches: list[tuple[int, int]]
 ) -> Iterator[dict[str, Shape]]:
     for (one, other), (name, declared) in product(mismatches, followers.items()):
-        for ratio in (one / other, other / one) if len(declared) == len(shapes[name]) else ():
-            open_dims = _open_dims(declared)
-            scaled = tuple(max(1, round(n * ratio)) if dim in open_dims else n for dim, n in enumerate(shapes[name]))
-            if max(scaled) <= limits.INPUT_LENGTH:
-                yield {**shapes, name: scaled}
+        if len(declared) == len(shapes[name]):
+            for ratio in (one / other, other / one):
+                open_dims = _open_dims(declared)
+                scaled = tuple(
+                    max(1, round(n * ratio)) if dim in open_dims else n for dim, n in enumerate(shapes[name])
+                )
+                if max(scaled) <= limits.INPUT_LENGTH:
+                    yield {**shapes, name: scaled}
 
 
 def _is_nearer(graph: Graph, failed: Graph) -> bool:

@@ -239,8 +239,9 @@ def _written(x: Value, updates: Value, coordinates: list[Cells], listed: Shape, 
     if lines is not None and len(cut) <= 1:  # an assignment to a slice
         for axis, line in enumerate(lines):
             updates = _inverse(updates, axis, line, x.shape[axis])
-        for axis in cut if replaces else ():
-            x = _except(x, axis, lines[axis])
+        if replaces:
+            for axis in cut:
+                x = _except(x, axis, lines[axis])
         return Output(x.shape, [updates] if replaces and not cut else [x, updates])
     flat = np.ravel_multi_index(tuple(np.broadcast_arrays(*coordinates)), x.shape[:count]).ravel().astype(np.int64)
     written = _inverse(updates.reshape((len(flat), *x.shape[count:])), 0, flat, prod(x.shape[:count]))

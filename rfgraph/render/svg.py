@@ -177,9 +177,13 @@ class Chart:
 
     def _dots(self) -> Iterator[str]:
         widest = self.growth.curves.get("widest path", {})
-        for depth, size in widest.items() if len(widest) <= _MOST_DOTS else ():
-            name, centre = escape(printable(self.growth.trunk[depth].name)), f'cx="{self.x(depth)}" cy="{self.y(size)}"'
-            yield f'<circle {centre} r="2.5" fill="{_WIDEST}"><title>{name}</title></circle>'
+        if len(widest) <= _MOST_DOTS:
+            for depth, size in widest.items():
+                name, centre = (
+                    escape(printable(self.growth.trunk[depth].name)),
+                    f'cx="{self.x(depth)}" cy="{self.y(size)}"',
+                )
+                yield f'<circle {centre} r="2.5" fill="{_WIDEST}"><title>{name}</title></circle>'
 
     def _turns(self) -> Iterator[str]:
         most = int((self.width - 16) / _LETTER)

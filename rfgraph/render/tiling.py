@@ -56,9 +56,10 @@ def state_lines(plan: Tiling, rate: float | None) -> Lines:
         yield f"It carries state: feed {pairs} at the next call. History goes on through that, and is not judged here."
     if plan.chunk is not None:
         yield _chunk_line(plan.chunk, rate)
-    for axis, length in zip(plan.axes, plan.fixed) if None in plan.fixed else ():
-        if length is not None:
-            yield f"It takes exactly {length} positions along axis {axis}."
+    if None in plan.fixed:
+        for axis, length in zip(plan.axes, plan.fixed):
+            if length is not None:
+                yield f"It takes exactly {length} positions along axis {axis}."
 
 
 def time_lines(plan: Tiling, rate: float | None) -> Lines:

@@ -137,17 +137,18 @@ def _carried_to(first: Fields, other: Fields, is_past: bool, outputs: list[str])
     layers, shape = first.layers, other.root.shape or ()
     runs_on = any(_runs_along(first, key) for key in outputs)
     by_name, by_shape = [], []
-    for key in outputs if len(outputs) > 1 else ():
-        own = layers[key].shape or ()
-        named_alike = _stem(other.root.tensor) == _stem(layers[key].tensor) != ()
-        # A cache of keys and values comes back longer.
-        is_longer = is_past and len(own) == len(shape) and sum(map(int.__ne__, own, shape)) == 1
-        # A cache need not depend on the last one: it may be just the end of the signal.
-        comes_back = is_past or (key in other and not runs_on)
-        if named_alike and (own == shape or is_longer):
-            by_name.append(key)
-        elif (own == shape and comes_back) or (is_longer and _is_joined(first, other, key)):
-            by_shape.append(key)
+    if len(outputs) > 1:
+        for key in outputs:
+            own = layers[key].shape or ()
+            named_alike = _stem(other.root.tensor) == _stem(layers[key].tensor) != ()
+            # A cache of keys and values comes back longer.
+            is_longer = is_past and len(own) == len(shape) and sum(map(int.__ne__, own, shape)) == 1
+            # A cache need not depend on the last one: it may be just the end of the signal.
+            comes_back = is_past or (key in other and not runs_on)
+            if named_alike and (own == shape or is_longer):
+                by_name.append(key)
+            elif (own == shape and comes_back) or (is_longer and _is_joined(first, other, key)):
+                by_shape.append(key)
     # By custom the signal is the first output.
     by_shape.sort(key=lambda key: (key == outputs[0], key not in other))
     return next(iter(by_name + by_shape), None)

@@ -105,9 +105,10 @@ def checkerboard(report: Analysis, source: Input) -> Sought:
 
 
 def _uneven_window(layer: Layer) -> Transposed | None:
-    for step in layer.steps if layer.kind == "Conv" else ():
-        if isinstance(step, Transposed) and step.length > 1 and len(set(_tap_counts(step))) > 1:
-            return step
+    if layer.kind == "Conv":
+        for step in layer.steps:
+            if isinstance(step, Transposed) and step.length > 1 and len(set(_tap_counts(step))) > 1:
+                return step
     return None
 
 

@@ -77,12 +77,13 @@ def _joined(layer: Layer, parts: list[Value]) -> Origin | None:
 def _unread_weights(layer: Layer) -> list[Value]:
     """Each channel of a convolution or a dense layer has weights of its own, which the layer does not hold."""
     found = []
-    for link in layer.links if len(layer.links) == 1 else ():
-        for at, step in enumerate(link.steps):
-            if isinstance(step, Reduce) and step.kind is Reduction.WEIGHTED:
-                weights = Value(tuple(size if dim in step.axes else 1 for dim, size in enumerate(step.gives)))
-                weights = weights.broadcast(step.gives)
-                for later in link.steps[at + 1 :]:
-                    weights = _after(later, weights)
-                found.append(weights)
+    if len(layer.links) == 1:
+        for link in layer.links:
+            for at, step in enumerate(link.steps):
+                if isinstance(step, Reduce) and step.kind is Reduction.WEIGHTED:
+                    weights = Value(tuple(size if dim in step.axes else 1 for dim, size in enumerate(step.gives)))
+                    weights = weights.broadcast(step.gives)
+                    for later in link.steps[at + 1 :]:
+                        weights = _after(later, weights)
+                    found.append(weights)
     return found

@@ -44,10 +44,11 @@ def middle_of(feed: Arrays, report: Analysis, input: str, sample: str) -> dict[s
     signals = {each.fields: each for each in report.inputs}
     for track in report.wiring(source).tracks:
         signal = signals[track.fields]
-        for tie, more in zip(track.ties, spare) if signal.name in feed else ():
-            if tie is not None:
-                start = round(more // 2 * tie.rate)
-                cut[signal.name] = cut[signal.name][
-                    (slice(None),) * tie.dim + (slice(start, start + signal.shape[tie.dim]),)
-                ]
+        if signal.name in feed:
+            for tie, more in zip(track.ties, spare):
+                if tie is not None:
+                    start = round(more // 2 * tie.rate)
+                    cut[signal.name] = cut[signal.name][
+                        (slice(None),) * tie.dim + (slice(start, start + signal.shape[tie.dim]),)
+                    ]
     return cut

@@ -116,13 +116,14 @@ class Comparison:
         """A path that is global along one axis still has a field along the others, which shows when each is alone."""
         agreeing: Counter[str] = Counter()
         is_global = set()
-        for axis in self.source.axes if rows else ():
-            for row, found in self._measured(self.claims, rows, (axis,)):
-                if isinstance(found, Marked) and found.shape == row.shape:
-                    own = {each: span for each, span in regions.get(row.key, {}).items() if each == axis}
-                    agreeing[row.key] += self._span_problem(row, found, own, (axis,)) is None
-                    if found.is_global:
-                        is_global.add(row.key)
+        if rows:
+            for axis in self.source.axes:
+                for row, found in self._measured(self.claims, rows, (axis,)):
+                    if isinstance(found, Marked) and found.shape == row.shape:
+                        own = {each: span for each, span in regions.get(row.key, {}).items() if each == axis}
+                        agreeing[row.key] += self._span_problem(row, found, own, (axis,)) is None
+                        if found.is_global:
+                            is_global.add(row.key)
         for row in rows:
             if agreeing[row.key] == len(self.source.axes) and row.key in is_global:
                 self.regions.append(row)
@@ -231,12 +232,13 @@ class Comparison:
             return
         others = longer.rows
         wanted = {row.key: row for row in rows if row.key in others and others[row.key].stride == row.stride}
-        for other, found in self._measured(longer, list(others.values()), (axis,)) if wanted else ():
-            # A layer with its size written in is another layer on a longer input, and so are all after it.
-            if isinstance(found, Marked) and other.shape not in (None, found.shape):
-                return
-            row = wanted.pop(other.key, None)
-            if row and isinstance(found, Marked) and not found.at_least and (found.is_global or not row.global_via):
-                self._compare_field(row, at, found.marks, length)
-            if not wanted:
-                return
+        if wanted:
+            for other, found in self._measured(longer, list(others.values()), (axis,)):
+                # A layer with its size written in is another layer on a longer input, and so are all after it.
+                if isinstance(found, Marked) and other.shape not in (None, found.shape):
+                    return
+                row = wanted.pop(other.key, None)
+                if row and isinstance(found, Marked) and not found.at_least and (found.is_global or not row.global_via):
+                    self._compare_field(row, at, found.marks, length)
+                if not wanted:
+                    return

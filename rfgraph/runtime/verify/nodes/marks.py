@@ -183,8 +183,9 @@ def union(operands: Sequence[Marked], shape: Shape) -> Marked:
     if len(alive) == 1 and alive[0].shape != shape:
         kept.append(alive[0].noting_one_cell())
     marks = [reduce(np.maximum, group) for group in zip(*(each.marks for each in kept))]
-    for at in range(2, len(marks), 3) if len(alive) > 1 else ():
-        marks[at] = finest([each.marks[at] for each in kept], marks[at])
+    if len(alive) > 1:
+        for at in range(2, len(marks), 3):
+            marks[at] = finest([each.marks[at] for each in kept], marks[at])
     return inherited(Marked(shape, tuple(marks)), [*kept, *operands])
 
 

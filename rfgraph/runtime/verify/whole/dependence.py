@@ -35,24 +35,25 @@ def check_dependence(
     shown: dict[str, set[int]] = {name: set() for name in outputs}
     as_far_as_claimed: set[str] = set()  # a global output must reach past its region, along one axis at least
     problems: dict[str, str] = {}
-    for dim in dims if min(shape) else ():
-        is_thorough = experiment.is_quick and dim in axes
-        changes = _changes(experiment, source, dim, _positions(shape[dim], is_thorough), outputs)
-        for name in outputs:
-            field, problem = claims.outputs[name].fields.get(source), None
-            if field is None:
-                if any(change.at_all.any() for change in changes[name].values()):
-                    problem = f"it is said not to depend on '{source}', but changes with it"
-            elif dim in axes:
-                problem = _outside_region(field, source, dim, changes[name])
-                if _shows_field(field, dim, changes[name]):
-                    shown[name].add(dim)
-                if not field.is_global or _reaches_past_region(field, dim, changes[name]):
-                    as_far_as_claimed.add(name)
-            elif look_for_axes and dim not in tied and _slides(experiment, source, dim, name, changes[name]):
-                problem = f"a window moves along dimension {dim} of '{source}', which is not among its axes"
-            if problem:
-                problems.setdefault(name, problem)
+    if min(shape):
+        for dim in dims:
+            is_thorough = experiment.is_quick and dim in axes
+            changes = _changes(experiment, source, dim, _positions(shape[dim], is_thorough), outputs)
+            for name in outputs:
+                field, problem = claims.outputs[name].fields.get(source), None
+                if field is None:
+                    if any(change.at_all.any() for change in changes[name].values()):
+                        problem = f"it is said not to depend on '{source}', but changes with it"
+                elif dim in axes:
+                    problem = _outside_region(field, source, dim, changes[name])
+                    if _shows_field(field, dim, changes[name]):
+                        shown[name].add(dim)
+                    if not field.is_global or _reaches_past_region(field, dim, changes[name]):
+                        as_far_as_claimed.add(name)
+                elif look_for_axes and dim not in tied and _slides(experiment, source, dim, name, changes[name]):
+                    problem = f"a window moves along dimension {dim} of '{source}', which is not among its axes"
+                if problem:
+                    problems.setdefault(name, problem)
     for name, problem in problems.items():
         findings.refute(name, problem)
     findings.confirmed |= {(name, source) for name in as_far_as_claimed - problems.keys() if shown[name] == set(axes)}
