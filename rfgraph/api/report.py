@@ -52,13 +52,15 @@ def analyze(
 ) -> Report:
     """The receptive field of every layer.
 
-    model: a path, an `onnx.ModelProto`, a PyTorch module, or a networkx graph as docs/graph.md describes.
+    model: a path; ONNX as a `ModelProto`, bytes or a stream; a PyTorch module or program; a Keras model;
+        or a networkx graph as docs/graph.md describes.
     input_shape: a whole shape, or a dict of them by input name. `size` sets only the spatial axes.
         For a live PyTorch module, the shapes or tensors that it is called with; see docs/pytorch.md.
     source: measure from this layer's output, which becomes the only input; with "before:" in front, from its input.
     target: stop at this layer; or at several, given as a list or a pattern.
     phase: which layers of a Caffe net to use, "test" or "train".
-    assume: by operator or layer name, "pointwise", "global" or (kernel, stride, pad), in place of a rule.
+    assume: by operator or layer name, "pointwise", "global", (kernel, stride, pad) or another form that
+        docs/usage.md lists, in place of a rule.
     rules: rules of your own for operators, as docs/rules.md describes.
     signature: which of a TFLite model's signatures to use.
     axes: the first input's spatial dimensions, in place of those inferred. `time_axis`: the one that is time.

@@ -50,7 +50,7 @@ def _epilog(program: str, command: Command) -> str:
     lines = ["examples:", *(f"  {example:{width}}  {meaning}".rstrip() for example, meaning in examples.items())]
     if command is REPORT:
         lines += ["", "commands (see rfgraph COMMAND --help):"]
-        lines += [f"  {each.name:8} {each.description}" for each in COMMANDS]
+        lines += [f"  {each.name:9} {each.description}" for each in COMMANDS]
         lines += ["", "exit status: 0 a result; 1 check or verify did not pass; 2 bad input"]
     return "\n".join(lines)
 

@@ -151,7 +151,7 @@ COMMANDS = (
     Command(
         name="verify",
         operands="MODEL",
-        description="Measure real dependence on ONNX Runtime; exit 1 if the analysis differs.",
+        description="Run the model to test the analysis; exit 1 unless it is confirmed.",
         options=(*SHAPE, *AXES, SIGNATURE, RULES),
         examples={"model.onnx": "", "model.onnx --size 256": ""},
         handler=handlers.verify,

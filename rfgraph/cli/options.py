@@ -4,7 +4,8 @@ import argparse
 import re
 from typing import Any, NamedTuple
 
-OWN, MODEL, RESULT = "", "the model (an ONNX file, a Caffe prototxt, or - for standard input)", "the result"
+OWN, RESULT = "", "the result"
+MODEL = "the model (an ONNX, TFLite or Caffe file; - for stdin; PyTorch's MODULE:NAME)"
 
 
 class Option(NamedTuple):

@@ -1,4 +1,4 @@
-"""From a file, an ONNX model or a list of layers to the graph."""
+"""From a file, a model in memory or a list of layers to the graph."""
 
 from __future__ import annotations
 
