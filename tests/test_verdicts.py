@@ -423,6 +423,6 @@ def test_axes_can_be_named():
         rfgraph.analyze(model, axes=[4])
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", [*range(200), 2682])
 def test_no_verdict_on_a_random_model_is_refuted(seed):
     assert random_verdicts.check(seed)[1].differences == []

@@ -126,9 +126,11 @@ def _size_dependence(proof: Proof, key: str, strand: Strand, at: int) -> Fault |
     if layer is None and proof.grown is not None:
         layer = departs_at(proof.base, proof.grown, key, at)
     if layer is None:
-        layer = next(
-            (each.layer for each in proof.growth if each.proved and each.at == at and each.layer in feeding), None
-        )
+        # An output that is out of order shows no departure of its own, so any on the way to it counts.
+        copies = [copy for copy in (proof.base, proof.grown) if copy is not None]
+        is_in_order = all(copy.placing(key, at) is not None for copy in copies)
+        counted = [each for each in proof.growth if each.at == at and (each.proved or not is_in_order)]
+        layer = next((each.layer for each in counted if each.layer in feeding), None)
     if layer is None:
         return None
     return Fault(layer, at, "depends on the input's length", False, STOP_BEFORE)
