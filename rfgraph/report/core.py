@@ -110,7 +110,14 @@ class Analysis:
 
     def row(self, layer: str, input: str | None = None) -> Row:
         """By layer name, else by tensor name, else by a short name from the table."""
-        key = self.names.find(layer).key
+        try:
+            key = self.names.find(layer).key
+        except RFGraphError as error:
+            if not self.misfits:
+                raise
+            raise RFGraphError(
+                f"'{self.misfits[0]}' and later layers do not fit this input, so there is {error}"
+            ) from None
         candidates = [self.input(input)] if input is not None else sorted(self.inputs, key=lambda each: not each.axes)
         for each in candidates:
             if key in self.rows[each.name]:

@@ -43,8 +43,6 @@ def _nearest(usual: Graph, fields: Fields, asked: list[int], is_too_small: bool)
     def accepts(lengths: Sequence[int]) -> bool:
         return min(lengths) > 0 and not facts_of(_at(usual, fields, lengths)).misfits
 
-    if facts_of(usual).fixed[fields.root.key].keys() >= set(fields.axes):
-        return f"the file is written for {dims(own)}"
     if is_too_small:
         least = _least(lambda bound: accepts([max(length, bound) for length in asked]), min(asked), max(own))
         if accepts(raised := [max(length, least) for length in asked]):

@@ -27,7 +27,11 @@ class CaffeModel:
             file = prototxt.parse(text)
         except SyntaxError as error:
             seems_a_net = any(word in text for word in ("layer", "input", "name:"))
-            cause = "syntax error" if seems_a_net else "this is neither an ONNX model nor a Caffe prototxt; it fails"
+            cause = (
+                "syntax error"
+                if seems_a_net
+                else "this is neither an ONNX or TFLite model nor a Caffe prototxt; it fails"
+            )
             raise RFGraphError(f"{cause} at {error.msg}") from None
         net = net_in(file, phase)
         found = definitions(file, net, phase)

@@ -73,7 +73,7 @@ def net_in(file: Block, phase: str) -> Block:
         raise RFGraphError(f"this is a solver file; pass the net that it names, {named[0]}")
     if "base_lr" in file:
         raise RFGraphError("this is a solver file; pass the prototxt that defines the net")
-    raise RFGraphError("it defines no layers; pass an ONNX model or a Caffe net, such as deploy.prototxt")
+    raise RFGraphError("it defines no layers; pass an ONNX or TFLite model, or a Caffe net, such as deploy.prototxt")
 
 
 def definitions(file: Block, net: Block, phase: str) -> list[Definition]:

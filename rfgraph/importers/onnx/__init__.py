@@ -15,7 +15,7 @@ from rfgraph.importers.onnx.tensors import Store, read_range
 from rfgraph.importers.onnx.walk import OnnxModel
 from rfgraph.importers.onnx.wire import Slimmer, TruncatedError
 
-_NOT_A_MODEL = "this is neither an ONNX model nor a Caffe prototxt"
+_NOT_A_MODEL = "this is neither an ONNX or TFLite model nor a Caffe prototxt"
 
 
 def read_proto(model: Proto, request: Request) -> Opened:
