@@ -124,6 +124,10 @@ class Analysis:
                 return self.rows[each.name][key]
         raise RFGraphError(f"layer '{layer}' is not among those measured from '{candidates[0].name}'")
 
+    def spatial_dims(self, row: Row) -> list[int]:
+        """The dimensions of a layer along which the input's spatial axes lie."""
+        return self.input(row.input).fields.spatial_dims(row.key)
+
     def label(self, name: str) -> str:
         """What the table calls the layer of this name. One that was left out keeps its own."""
         try:

@@ -6,7 +6,6 @@ from math import prod
 
 from rfgraph.report.core import Analysis
 from rfgraph.report.outcome import shapes_the_field
-from rfgraph.report.regions import spatial_dims
 from rfgraph.report.roles import is_attention
 from rfgraph.report.rows import Row
 
@@ -17,7 +16,7 @@ def map_size(report: Analysis, row: Row) -> list[int]:
         row = _attended(report, row)
     if row.shape is None:
         return []
-    dims, source = spatial_dims(report, row), report.input(row.input)
+    dims, source = report.spatial_dims(row), report.input(row.input)
     if 0 < len(dims) < len(source.axes):
         placings = [source.fields.course(row.key, axis).placing for axis in source.axes]
         cells = [placing.cells for placing in placings if placing is not None]

@@ -9,7 +9,6 @@ from rfgraph.graph.layers import Link, upstream
 from rfgraph.graph.moves import moved
 from rfgraph.graph.steps import Reduce
 from rfgraph.report.core import Analysis, once
-from rfgraph.report.regions import spatial_dims
 from rfgraph.report.rows import Row
 
 
@@ -96,7 +95,7 @@ def has_positions(report: Analysis, output: Row) -> bool:
     lying: dict[str, set[int]] = {}  # by key, the dimensions that stand for places
     for key, layer in upstream(report.nodes, [output.key]).items():
         if key in rows and rows[key].rf is not None:
-            lying[key] = set(spatial_dims(report, rows[key]))
+            lying[key] = set(report.spatial_dims(rows[key]))
         else:
             lying[key] = {dim for link in layer.links for dim in _places_after(link, lying[link.source])}
     return bool(lying[output.key])

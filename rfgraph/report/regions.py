@@ -90,14 +90,9 @@ def affected(report: Analysis, row: Row, point: Index) -> Affected:
     )
 
 
-def spatial_dims(report: Analysis, row: Row) -> list[int]:
-    """The dimensions of a layer along which the input's spatial axes lie."""
-    return report.input(row.input).fields.spatial_dims(row.key)
-
-
 def _units(report: Analysis, row: Row, unit: Index) -> list[range]:
     """On every dimension of the layer."""
-    shape, parts, spatial = _shape_of(row), _parts(unit), spatial_dims(report, row)
+    shape, parts, spatial = _shape_of(row), _parts(unit), report.spatial_dims(row)
     if len(parts) == len(shape):
         chosen = dict(enumerate(parts))
     elif len(parts) == len(spatial):

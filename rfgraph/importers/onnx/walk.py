@@ -123,6 +123,9 @@ class Scope:
     def _run_nodes(self, nodes: Sequence[Proto]) -> None:
         values = self.values
         for position, proto in enumerate(nodes):
+            if not self.callers and (tensor := _tensor_held_by(proto)) is not None:
+                values[as_text(proto.output[0])] = self.store.value(tensor, self.builder.budget)
+                continue
             try:
                 inputs = [values[name] if name else None for name in proto.input[:]]
             except KeyError:
@@ -179,6 +182,14 @@ class Scope:
         if declared is None or resized or not all(isinstance(length, int) for length in declared):
             return None
         return tuple(map(int, declared))
+
+
+def _tensor_held_by(proto: Proto) -> Proto | None:
+    """A plain Constant is a stored tensor like an initializer. They are half the nodes of many exports."""
+    if proto.op_type != "Constant" or proto.domain or len(proto.output) != 1 or len(proto.attribute) != 1:
+        return None
+    attribute = proto.attribute[0]
+    return attribute.t if attribute.name == "value" and attribute.HasField("t") else None
 
 
 def _domain(name: str) -> str:

@@ -90,6 +90,8 @@ class Slimmer:
 
 
 def _varint(data: bytes, offset: int) -> tuple[int, int]:
+    if data[offset] < 0x80:  # as nearly all are
+        return data[offset], offset + 1
     value = 0
     for shift in range(0, 70, 7):
         byte = data[offset]

@@ -13,7 +13,6 @@ from rfgraph.graph.layers import Layer, Link
 from rfgraph.graph.moves import moved
 from rfgraph.graph.steps import Pad, Slice, Spreading, Strided
 from rfgraph.report.core import Analysis
-from rfgraph.report.regions import spatial_dims
 from rfgraph.report.rows import Row
 
 _SIDES = {(False, False): None, (True, False): "before", (False, True): "after", (True, True): "both"}
@@ -64,7 +63,7 @@ def _lengths(report: Analysis, row: Row, cuts: Mapping[int, int]) -> list[int] |
     """Along the spatial axes; None where they are mixed with each other or with the channels."""
     if row.shape is None or row.stride is None:
         return None
-    dims = spatial_dims(report, row)
+    dims = report.spatial_dims(row)
     if len(dims) != sum(stride is not None for stride in row.stride):
         return None
     return [row.shape[dim] - cuts.get(dim, 0) for dim in dims]

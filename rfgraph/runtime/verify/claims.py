@@ -13,7 +13,6 @@ from rfgraph.errors import RFGraphError
 from rfgraph.graph.layers import facts_of, layers_of
 from rfgraph.report.core import Analysis, Input
 from rfgraph.report.plan import Tiling
-from rfgraph.report.regions import spatial_dims
 from rfgraph.report.rows import Row
 from rfgraph.report.tiling import tiling
 from rfgraph.runtime.runner import Array
@@ -119,7 +118,7 @@ class Claims:
         return self.source.fields.courses(row.key)[at].depends_on_size
 
     def keeps_axes_apart(self, row: Row) -> bool:
-        return len(spatial_dims(self.report, row)) >= len(self.source.axes)
+        return len(self.report.spatial_dims(row)) >= len(self.source.axes)
 
     def place(self, row: Row, at: int) -> Place | None:
         """None unless the axis keeps its order, and has a dimension to itself."""
