@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
 from rfgraph.engine.reach import NOTHING, Kind, Reach, Regularity
 from rfgraph.engine.results import AxisFigures, whole_if_near
 from rfgraph.engine.states import Trail
@@ -60,5 +58,5 @@ def _start(reach: Reach) -> int | None:
         return -int(reach.table.flat[0])
     whole = reach.whole_dims
     unit_zero = tuple(0 if digit.dim in whole else slice(None) for digit in reach.digits)
-    before = np.max(reach.table[0][unit_zero])
+    before = reach.table[0][unit_zero].max()
     return None if before == NOTHING else -int(before)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from math import ceil
+from operator import attrgetter
 from typing import NamedTuple
 
 _EPSILON = 1e-9
@@ -46,7 +47,9 @@ def start(layer: str) -> Routes:
     return (Route(1, 0, 0, layer, None),)
 
 
-def best(routes: Iterable[Route], widest: bool) -> Routes:
+def best(routes: Sequence[Route], widest: bool) -> Routes:
+    if not any(route.grid for route in routes):  # without upsampling, no route can overtake another
+        return ((max if widest else min)(routes, key=attrgetter("field")),)
     kept: list[Route] = []
     for route in sorted(routes, key=lambda route: route[:3], reverse=widest):
         if not any(other.covers(route) if widest else route.covers(other) for other in kept):
