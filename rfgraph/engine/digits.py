@@ -42,13 +42,16 @@ class Digit(NamedTuple):
         """Whether it stands for the whole input axis, with borders ignored."""
         return self.kind >= _LOOSE
 
+    def moved(self, dim: int, inner: int) -> Digit:
+        return Digit(dim, inner, self.size, self.kind, self.pieces)
+
     def overlaps(self, inner: int, top: int) -> bool:
         """Whether it lies neither cleanly below nor cleanly above a digit with these bounds."""
         return bool(inner % self.top and self.inner % top)
 
     def straddles(self, edge: int) -> bool:
         """Whether it has a share on both sides, if its dimension is split at this stride."""
-        return self.overlaps(edge, edge)
+        return bool(self.inner % edge and edge % self.top)
 
     def splits_at(self, edge: int) -> bool:
         """Whether those shares are digits again: 12 values split at 4, but not at 5."""

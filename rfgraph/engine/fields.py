@@ -155,7 +155,9 @@ class Fields:
 
     def have_same_paths(self, keys: Iterable[str]) -> bool:
         """Whether these tensors have passed the same windows, as x and sigmoid(x) have."""
-        return len({tuple(trail.identity for trail in self._trails(key)) for key in keys}) <= 1
+        found = ([trail.identity for trail in self._trails(key)] for key in keys)
+        first = next(found, None)
+        return all(each == first for each in found)
 
     def count_paths(self, key: str) -> int:
         """The local ones, to a tensor that has some. Branches that have passed the same windows count once."""

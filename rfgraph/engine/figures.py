@@ -56,7 +56,10 @@ def _stride(reach: Reach, others: Iterable[Reach]) -> float | None:
 def _start(reach: Reach) -> int | None:
     if reach.table.size == 2:
         return -int(reach.table.flat[0])
-    whole = reach.whole_dims
-    unit_zero = tuple(0 if digit.dim in whole else slice(None) for digit in reach.digits)
-    before = reach.table[0][unit_zero].max()
+    if len(reach.digits) == 1 and reach.open is not None:
+        before = reach.table.item(0)
+    else:
+        whole = reach.whole_dims
+        unit_zero = tuple([0 if digit.dim in whole else slice(None) for digit in reach.digits])
+        before = reach.table[0][unit_zero].max()
     return None if before == NOTHING else -int(before)

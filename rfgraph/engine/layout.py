@@ -10,10 +10,11 @@ _SHUFFLE_RANK = 6  # batch, channels, and a block and a length for each of two a
 
 
 def permute(reach: Reach, sources: tuple[int | None, ...]) -> Reach:
-    for place in reversed(range(len(reach.digits))):
-        if reach.digits[place].dim not in sources:
-            reach = _dropped(reach, place)
-    digits = tuple(Digit(sources.index(digit.dim), *digit[1:]) for digit in reach.digits)
+    if not reach.dims.issubset(sources):
+        for place in reversed(range(len(reach.digits))):
+            if reach.digits[place].dim not in sources:
+                reach = _dropped(reach, place)
+    digits = tuple([digit.moved(sources.index(digit.dim), digit.inner) for digit in reach.digits])
     return reach if digits == reach.digits else reach.like(reach.table, digits).sorted()
 
 
@@ -24,8 +25,8 @@ def join(reach: Reach, axis: int, sizes: Shape) -> Reach:
         if digit.dim < axis:
             return digit
         if digit.dim >= end:
-            return digit._replace(dim=digit.dim - len(sizes) + 1)
-        return digit._replace(dim=axis, inner=digit.inner * prod(sizes[digit.dim - axis + 1 :]))
+            return digit.moved(digit.dim - len(sizes) + 1, digit.inner)
+        return digit.moved(axis, digit.inner * prod(sizes[digit.dim - axis + 1 :]))
 
     return reach.like(reach.table, map(moved, reach.digits))
 
@@ -42,11 +43,26 @@ def reshape(reach: Reach, before: Shape, after: Shape) -> tuple[Reach, bool]:
     """The new reach, and whether it had to guess where an axis of one cell went."""
     if not after:
         return permute(reach, ()), False
+    if 0 not in after and (digits := _moved_whole(reach.digits, before, after)) is not None:
+        return rejoined(reach.like(reach.table, digits)), False
     moved, guessed = _distribute(join(reach, 0, before), 0, after), False
     old, new = _axes_of_one_cell(reach), _axes_of_one_cell(moved)
     if len(old) == len(new) == 1:
         moved, guessed = _rehouse(moved, new[0], reach.digits[old[0]], before, after)
     return rejoined(moved), guessed
+
+
+def _moved_whole(digits: tuple[Digit, ...], before: Shape, after: Shape) -> list[Digit] | None:
+    """The digits after a reshape, as most are: None unless each has several values and fits within one dimension."""
+    moved = []
+    for digit in digits:
+        inner, dim = digit.inner * prod(before[digit.dim + 1 :]), len(after) - 1
+        while dim > 0 and inner % after[dim] == 0:  # it lies above the whole of this dimension
+            inner, dim = inner // after[dim], dim - 1
+        if digit.size == 1 or after[dim] % (inner * digit.size):
+            return None
+        moved.append(digit.moved(dim, inner))
+    return moved
 
 
 def rejoined(reach: Reach) -> Reach:
@@ -83,9 +99,9 @@ def _distribute(reach: Reach, axis: int, sizes: Shape) -> Reach:
         if digit.dim < axis:
             return digit
         if digit.dim > axis:
-            return digit._replace(dim=digit.dim + len(sizes) - 1)
+            return digit.moved(digit.dim + len(sizes) - 1, digit.inner)
         part = next(part for part, edge in enumerate(edges) if edge <= digit.inner)
-        return Digit(axis + part, digit.inner // edges[part], *digit[2:])
+        return digit.moved(axis + part, digit.inner // edges[part])
 
     reach = reach.like(reach.table, map(moved, reach.digits))
     return reach.settled() if was_cut else reach

@@ -19,9 +19,9 @@ _Slot = tuple[int, int, int]  # the same for digits that line up, and it sorts a
 
 def gates(reaches: Sequence[Reach], concat: Concat | None) -> set[Reach]:
     """The branches that stay put while another runs along the whole axis: gates, and the two sides of attention."""
-    layouts = {reach.digits: reach for reach in reaches}
-    if len(layouts) == 1:
+    if all(reach.digits == reaches[0].digits for reach in reaches):
         return set()
+    layouts = {reach.digits: reach for reach in reaches}
     moving = {dim for reach in layouts.values() for dim in reach.long_dims if concat is None or dim != concat.axis}
     still = {digits for digits, reach in layouts.items() if not moving <= reach.whole_dims}
     return {reach for reach in reaches if reach.digits in still}
@@ -36,7 +36,10 @@ def union(reaches: Sequence[Reach]) -> Reach:
         table = reduce(np.maximum, tables)
     else:  # an operand that is given twice weighs double
         frame, tables = _align(list(reaches))
-        table = frame.united(np.array(np.broadcast_arrays(*tables)).swapaxes(0, 1), (1,))
+        operands = np.empty((len(tables), *frame.table.shape))
+        for operand, table in zip(operands, tables):
+            operand[:] = table
+        table = frame.united(operands.swapaxes(0, 1), (1,))
     result = frame.like(table, frame.digits)
     has_only_an_open_digit = len(frame.digits) == 1 and frame.open is not None
     return result if has_only_an_open_digit else result.settled()
@@ -54,9 +57,11 @@ def concatenate(parts: dict[int, Reach], concat: Concat) -> Reach:
     """`parts` holds, by position, the operands that depend on the input."""
     axis, sizes = concat.axis, concat.sizes
     distinct = list(dict.fromkeys(parts.values()))
-    on_axis = [digit for reach in distinct for digit in reach.digits if digit.dim == axis]
+    on_axis = [digit for reach in distinct if axis in reach.dims for digit in reach.digits if digit.dim == axis]
     if len(distinct) == 1 and len(parts) == len(sizes) and not on_axis:
         return distinct[0]
+    if len(parts) == len(sizes) and not on_axis and _are_alike(distinct):
+        return _stacked([parts[at] for at in range(len(sizes))], concat, distinct[0])
     grain = gcd(*sizes, *(digit.inner for digit in on_axis))  # no operand changes within this many indices
     if on_axis:
         parts = {at: _with_one_digit(reach, axis, grain, sizes[at]) for at, reach in parts.items()}
@@ -73,6 +78,17 @@ def concatenate(parts: dict[int, Reach], concat: Concat) -> Reach:
         table[(slice(None),) * (place + 1) + (slice(starts[at], starts[at + 1]),)] = part
     kind = min(max((digit.kind for digit in on_axis), default=Kind.PLAIN), Kind.LOOSE)
     return frame.with_digit(place, Digit(axis, grain, sum(counts), kind, pieces), table).settled()
+
+
+def _stacked(parts: list[Reach], concat: Concat, model: Reach) -> Reach:
+    """Operands with the layout of `model`, none of which varies along the dimension, as in a dense block."""
+    grain = gcd(*concat.sizes)
+    counts = [size // grain for size in concat.sizes]
+    digit = Digit(concat.axis, grain, sum(counts), Kind.PLAIN)
+    limits.require(model.table.size * digit.size, limits.TABLE, "a layer's table")
+    table = np.array([part.table for part in parts]).repeat(counts, axis=0).swapaxes(0, 1)
+    regularity = max([part.regularity for part in parts])
+    return Reach(table, (digit, *model.digits), model.step, regularity, model.home, model.profiles).sorted().settled()
 
 
 def _with_one_digit(reach: Reach, axis: int, grain: int, size: int) -> Reach:
@@ -101,7 +117,7 @@ def _align(reaches: list[Reach], apart: int | None = None) -> tuple[Reach, list[
     """A frame with the digits of all, and tables that broadcast to it. Dimension `apart` is left to the caller."""
     regularity = max(reach.regularity for reach in reaches)
     first = reaches[0]
-    are_alike = all(_has_layout_of(reach, first) for reach in reaches)
+    are_alike = _are_alike(reaches)
     if are_alike and apart is None:
         frame = Reach(first.table, first.digits, first.step, regularity, first.home, first.profiles)
         return frame, [each.table for each in reaches]
@@ -128,8 +144,9 @@ def _align(reaches: list[Reach], apart: int | None = None) -> tuple[Reach, list[
     return Reach(np.broadcast_to(0.0, lengths), digits, first.step, regularity, first.home, first.profiles), tables
 
 
-def _has_layout_of(reach: Reach, other: Reach) -> bool:
-    return reach.digits == other.digits and reach.step == other.step and reach.table.shape == other.table.shape
+def _are_alike(reaches: list[Reach]) -> bool:
+    layouts = [(reach.digits, reach.step, reach.table.shape) for reach in reaches]
+    return layouts.count(layouts[0]) == len(layouts)
 
 
 def _by_slot(reach: Reach, apart: int | None) -> dict[_Slot, tuple[Digit, int]]:

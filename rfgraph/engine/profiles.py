@@ -38,9 +38,9 @@ class Profiles:
     def __init__(self, budget: int) -> None:
         self.budget = budget  # of weights added up
         self.spent = 0
-        self._cells = np.empty(_FIRST_ROOM)
+        self._cells = np.zeros(_FIRST_ROOM)
         self._used = 0
-        self._store(np.array([0.0, 1.0, 1.0]))
+        self._blank(3)[:] = 0, 1, 1
         self._by_taps: dict[bytes, int] = {}
 
     def lengths(self, numbers: Cells) -> Cells:
@@ -55,7 +55,7 @@ class Profiles:
 
     def mean(self, table: Weights, axes: tuple[int, ...]) -> Weights:
         """Take these axes out of a weighted table. Each entry along them that reads anything counts alike."""
-        self.spend(table[0].size)
+        self.spend(table.size // 3)
         kept = [axis for axis in range(table.ndim) if axis not in axes]
         shape = [table.shape[axis] for axis in kept]
         united: Weights = table.max(axes).reshape(3, -1)
@@ -84,51 +84,54 @@ class Profiles:
         offsets, sources = patterns[..., 0], patterns[..., 1]
         lengths = (offsets + self.lengths(sources)).max(1)
         longest = int(lengths.max())
-        if longest < _TURN_COST and sources.size > _FEW_TAPS:
-            sums = self._add_at_once(offsets, sources, longest)
+        is_at_once = longest < _TURN_COST and sources.size > _FEW_TAPS
+        self.spend((sources.size if is_at_once else len(patterns)) * longest)
+        numbers = self._used + np.arange(len(patterns)) * (1 + longest)
+        rows = self._blank(len(patterns) * (1 + longest)).reshape(len(patterns), -1)
+        if is_at_once:
+            self._add_at_once(offsets, sources, rows[:, 1:])
         else:
-            sums = self._add_in_turn(patterns, longest)
-        rows = np.empty((len(sums), 1 + longest))
+            self._add_in_turn(patterns, rows[:, 1:])
+        rows /= (sources != _NO_TAP).sum(1, keepdims=True)
+        rows[(rows > 0) & (rows < _FAINTEST)] = _FAINTEST
         rows[:, 0] = lengths
-        means = np.divide(sums, (sources != _NO_TAP).sum(1, keepdims=True), out=rows[:, 1:])
-        np.maximum(means, _FAINTEST, out=means, where=sums > 0)
-        return self._store(rows.ravel()) + np.arange(len(rows)) * (1 + longest)
+        return numbers
 
     def spend(self, additions: float) -> None:
         limits.require(self.spent + additions, self.budget, "the number of weights to add up")
         self.spent += int(additions)
 
-    def _add_at_once(self, offsets: Cells, sources: Cells, length: int) -> Weights:
+    def _add_at_once(self, offsets: Cells, sources: Cells, sums: Weights) -> None:
         """For many narrow profiles. With zeros on both sides of a profile, each shift of it is a window of that row."""
-        self.spend(sources.size * length)
+        length = sums.shape[1]
         distinct, margin = distinct_numbers(sources), int(offsets.max())
         rows, stacked = np.zeros((len(distinct), margin + length)), self.stacked(distinct)
         rows[:, margin : margin + stacked.shape[1]] = stacked
         starts = distinct.searchsorted(sources) * rows.shape[1] + margin - offsets
         windows = np.ndarray((rows.size - length + 1, length), buffer=rows, strides=(rows.itemsize,) * 2)
-        batches = range(0, len(starts), max(1, _BATCH // (starts.shape[1] * length)))
-        return np.concatenate([windows[starts[at : at + batches.step].T].sum(0) for at in batches])
+        batch = max(1, _BATCH // (starts.shape[1] * length))
+        for at in range(0, len(starts), batch):
+            sums[at : at + batch] = windows[starts[at : at + batch].T].sum(0)
 
-    def _add_in_turn(self, patterns: Cells, length: int) -> Weights:
+    def _add_in_turn(self, patterns: Cells, sums: Weights) -> None:
         """Equal taps in a row, such as the channels of one piece of a concatenation, are added together."""
-        self.spend(len(patterns) * length)
-        sums = np.zeros((len(patterns), length))
+        cells = self._cells
         for row, taps in zip(sums, patterns.tolist()):
             for (offset, source), equals in groupby(taps):
-                weights, times = self._cells[source + 1 : source + 1 + int(self._cells[source])], len(list(equals))
-                self.spend(_TURN_COST + len(weights))
-                row[offset : offset + len(weights)] += weights if times == 1 else weights * times
-        return sums
+                length, times = int(cells.item(source)), len(list(equals))
+                self.spend(_TURN_COST + length)
+                weights, covered = cells[source + 1 : source + 1 + length], row[offset : offset + length]
+                covered += weights if times == 1 else weights * times
 
-    def _store(self, cells: Weights) -> int:
-        start, end = self._used, self._used + len(cells)
+    def _blank(self, count: int) -> Weights:
+        """The next cells of the array, all 0, to be filled in place."""
+        start, end = self._used, self._used + count
         if end > len(self._cells):
-            grown = np.empty(2 * end)
+            grown = np.zeros(2 * end)
             grown[:start] = self._cells[:start]
             self._cells = grown
-        self._cells[start:end] = cells
         self._used = end
-        return start
+        return self._cells[start:end]
 
 
 def distinct_numbers(numbers: NDArray[Any]) -> Cells:

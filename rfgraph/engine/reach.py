@@ -95,7 +95,11 @@ class Reach:
     def width(self) -> float:
         """The widest unit's extent; NOTHING if no unit depends on the input."""
         if self._width is None:
-            self._width = float((self.table[0] + self.table[1]).max()) + 1
+            table = self.table
+            if table.size == len(table):  # one entry, as in most layers, for which NumPy is slow
+                self._width = table.item(0) + table.item(1) + 1.0
+            else:
+                self._width = float((table[0] + table[1]).max()) + 1
         return self._width
 
     @property
@@ -288,7 +292,10 @@ class Reach:
         return self.like(table, (*self.digits, Digit(dim, 1, length, Kind.PLAIN, pieces))).sorted()
 
     def sorted(self) -> Reach:
-        order = sorted(range(len(self.digits)), key=lambda place: digit_order(self.digits[place]))
+        ranks = [digit_order(digit) for digit in self.digits]
+        if ranks == sorted(ranks):
+            return self
+        order = sorted(range(len(ranks)), key=ranks.__getitem__)
         return self.like(self.table.transpose(0, *(place + 1 for place in order)), (self.digits[at] for at in order))
 
     def settled(self) -> Reach:

@@ -35,13 +35,16 @@ def carry(
         if isinstance(step, AxisMap):
             reaches = map_axes(reaches, step, effects, bordered)
         else:
-            results = ((axis, _apply(reach, step, effects, axis)) for axis, reach in reaches.items())
-            reaches = {axis: reach for axis, reach in results if reach is not None}
+            reaches = {
+                axis: result
+                for axis, reach in reaches.items()
+                if (result := _apply(reach, step, effects, axis)) is not None
+            }
     return reaches
 
 
 def _apply(reach: Reach, step: Rearrangement, all_effects: defaultdict[int, Effects], axis: int) -> Reach | None:
-    if isinstance(step, Reduce | Broadcast):
+    if isinstance(step, (Reduce, Broadcast)):
         if reach.dims.isdisjoint(step.axes):
             return reach
         if isinstance(step, Reduce) and _weights_one_whole_dim(step, reach):

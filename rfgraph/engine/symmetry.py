@@ -37,7 +37,7 @@ def _is_even_handed(layer: Layer, axes: Sequence[int]) -> bool:
 def _treat_alike(steps: Sequence[Step], axes: Sequence[int]) -> bool:
     maps: dict[int, list[object]] = {axis: [] for axis in axes}
     for step in steps:
-        if isinstance(step, Reduce | Broadcast):
+        if isinstance(step, (Reduce, Broadcast)):
             if len({axis in step.axes for axis in axes}) > 1:
                 return False
         elif not isinstance(step, AxisMap) or (step.is_listed and step.axis in axes):

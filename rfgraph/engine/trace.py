@@ -97,12 +97,15 @@ class Trace:
             for axis in source.reaches:
                 if source.trails[axis].before or source.trails[axis].after:
                     effects[axis].partly_global = True
-        return Branch(number, link.piece, source.trails, carry(source.reaches, link.steps, effects), effects)
+        reaches = carry(source.reaches, link.steps, effects) if link.steps else source.reaches
+        return Branch(number, link.piece, source.trails, reaches, effects)
 
     def _cut_gates(self, layer: Layer, branches: list[Branch]) -> None:
         """A branch that stays put while another runs along an axis is global there: it reaches every unit."""
         for axis in self.axes:
             gates = merge.gates([branch.reaches[axis] for branch in branches if axis in branch.reaches], layer.concat)
+            if not gates:
+                continue
             for branch in branches:
                 if branch.reaches.get(axis) in gates:
                     branch.reaches = {other: reach for other, reach in branch.reaches.items() if other != axis}
