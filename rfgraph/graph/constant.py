@@ -45,7 +45,7 @@ class Constant:
 
     def get(self) -> Array:
         require_room(self.size)
-        result = self._settled()
+        result = self._result if isinstance(self._result, np.ndarray) else self._settled()
         return result.whole() if isinstance(result, Repeating) else result
 
     def repeating(self) -> Repeating:

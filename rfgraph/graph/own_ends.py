@@ -24,9 +24,11 @@ def with_own_ends(
     """
     if len(links) < 2 or any(link.steps for link in links) or len({link.source for link in links}) == 1:
         return concat, links
-    runs = {link.piece: _run_of(link.source, concat.axis, concat.sizes[link.piece], layers) for link in links}
-    if len({run.origin for run in runs.values()}) > 1:
-        return concat, links
+    runs: dict[int, _Run] = {}
+    for link in links:
+        runs[link.piece] = _run_of(link.source, concat.axis, concat.sizes[link.piece], layers)
+        if runs[link.piece].origin != runs[links[0].piece].origin:
+            return concat, links
     middle = (len(concat.sizes) - 1) / 2
     interior = max(runs, key=lambda piece: (concat.sizes[piece], -abs(piece - middle)))
     # Two equal pieces are a swap of halves, in which neither is a mere border.

@@ -119,7 +119,7 @@ class Value:
 
     def dim(self, axis: int, extra: int = 0) -> int:
         """An axis counted from the front, in a tensor with `extra` more dimensions."""
-        rank = self.rank + extra
+        rank = len(self.shape) + extra
         if not -rank <= axis < rank:
             raise MisfitError(f"axis {axis} does not exist in a tensor of shape {dims(self.shape)}")
         return axis % rank
@@ -142,7 +142,7 @@ class Value:
         return Value(shape) if self.key is not None and not step.length * step.size else self.then(step, shape, fold)
 
     def permute(self, sources: Sequence[int | None]) -> Value:
-        shape = tuple(1 if source is None else self.shape[source] for source in sources)
+        shape = tuple([1 if source is None else self.shape[source] for source in sources])
         order = [source for source in sources if source is not None]
         dropped = [dim for dim in range(self.rank) if dim not in order]
         if len(order) + len(dropped) != self.rank or any(self.shape[dim] != 1 for dim in dropped):
@@ -162,10 +162,15 @@ class Value:
         return self.permute([dim for dim in range(self.rank) if dim not in gone]) if gone else self
 
     def unsqueeze(self, axes: Sequence[int]) -> Value:
+        if not axes:
+            return self
         sources: list[int | None] = list(range(self.rank))
-        for dim in sorted(self.dim(axis, len(axes)) for axis in axes):
+        lengths = list(self.shape)
+        for dim in sorted([self.dim(axis, len(axes)) for axis in axes]):
             sources.insert(dim, None)
-        return self.permute(sources) if axes else self
+            lengths.insert(dim, 1)
+        shape = tuple(lengths)
+        return self.then(steps.Permute(tuple(sources)), shape, lambda x: x.reshape(shape))
 
     def reshape(self, target: Sequence[int]) -> Value:
         """One length may be -1."""

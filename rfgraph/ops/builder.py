@@ -103,7 +103,7 @@ class Builder:
             started = self.count
             results = self._results(site, rule)
             site.has_body = self.count > started
-            if isinstance(results, Value | Output):
+            if isinstance(results, Result):
                 results = [results]
             if len(results) < len(site.tensors) and any(site.tensors[len(results) :]):
                 raise RFGraphError(f"it names {len(site.tensors)} outputs but has {len(results)}")
@@ -147,7 +147,7 @@ class Builder:
             results = rule()
             if assumption is None:
                 return results
-            listed = [results] if isinstance(results, Value | Output) else results
+            listed = [results] if isinstance(results, Result) else results
             return [dilated(result, assumption.numbers[0]) for result in listed]
         except UnavailableError as error:
             if error.args:
@@ -197,7 +197,7 @@ class Builder:
         concat = result.concat
         if concat is not None:
             concat, links = with_own_ends(concat, links, self.layers)
-        constants = (*result.constants, *(part for part in result.parts if part.key is None and not part.doubt))
+        constants = (*result.constants, *[part for part in result.parts if part.key is None and not part.doubt])
         self.layers[key] = Layer(
             key, site.name, site.op, tensor, kind, shape, len(self.layers),
             links, concat, result.geometry, result.status, constants, _settings(site, constants), result.unproved,
@@ -248,7 +248,12 @@ class Builder:
 
 def _made_of(site: Site) -> Made:
     """An output that depends on no input has used only the shapes of the operands that do."""
-    return max([each.made if each.key is None else Made.OF_LENGTHS for each in site.operands], default=Made.OF_STORED)
+    made = Made.OF_STORED
+    for operand in site.operands:
+        own = operand.made if operand.key is None else Made.OF_LENGTHS
+        if own > made:
+            made = own
+    return made
 
 
 def _settings(site: Site, constants: Sequence[Value]) -> tuple[Value, ...]:
@@ -265,7 +270,7 @@ def _settings(site: Site, constants: Sequence[Value]) -> tuple[Value, ...]:
 
 
 def _check_shape(shape: Shape) -> None:
-    if len(shape) > limits.RANK or prod(shape) > limits.ELEMENTS or min(shape, default=0) < 0:
+    if len(shape) > limits.RANK or prod(shape) > limits.ELEMENTS or (shape and min(shape) < 0):
         limits.require(len(shape), limits.RANK, "a tensor's number of dimensions")
         limits.require(prod(shape), limits.ELEMENTS, f"the size of a {dims(shape)} tensor")
         raise MisfitError(f"its output would have the shape {dims(shape)}")

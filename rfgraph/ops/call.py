@@ -191,6 +191,8 @@ class Call:
         if shape is None or not prod(shape):
             return result
         output = result if isinstance(result, Output) else Output(shape, [result])
+        if [part.key for part in output.parts] == [operand.key for operand in data]:
+            return result
         uses = Counter(key for part in output.parts for key in self._sources(part.key, first_new))
         unused = []
         for operand in data:
@@ -215,4 +217,4 @@ class Call:
 
 
 def _listed(results: Results) -> Sequence[Result]:
-    return [results] if isinstance(results, Value | Output) else results
+    return [results] if isinstance(results, Result) else results

@@ -38,7 +38,7 @@ def places(graph: Proto) -> dict[str, Place]:
     modules = _numbered([each or other for each, other in zip(map(_recorded, nodes), _from_names(nodes))], nodes)
     outer = _outer(modules)
     last = dict(zip(modules, nodes))
-    taken: Counter[str] = Counter()
+    taken: dict[str, int] = {}
     found = {}
     for node, module in zip(nodes, modules):
         if not _is_made_up(node):
@@ -49,7 +49,7 @@ def places(graph: Proto) -> dict[str, Place]:
             label = module
         else:
             label = f"{module}/{node.op}"
-        taken[label] += 1
+        taken[label] = taken.get(label, 0) + 1
         found[node.output] = Place(module, f"{label}#{taken[label]}" if label and taken[label] > 1 else label)
     return found
 
@@ -58,18 +58,26 @@ def _data_nodes(graph: Proto) -> Iterator[_Node]:
     """Those that depend on an input's values. Exporters put the others wherever they like."""
     weights = {tensor.name for tensor in graph.initializer}
     data = {info.name for info in graph.input} - weights
-    wiring = [(node, node.input[:]) for node in graph.node]
-    readers = Counter(name for _, inputs in wiring for name in inputs if name in weights)
+    wiring = [(node, inputs) for node in graph.node if (inputs := node.input[:])]
+    readers = Counter([name for _, inputs in wiring for name in inputs if name in weights])
     for node, inputs in wiring:
+        if data.isdisjoint(inputs):
+            continue
         op, outputs = as_text(node.op_type), node.output[:]
-        if data.isdisjoint(inputs) or op in _READS_SHAPE or not outputs:
+        if op in _READS_SHAPE or not outputs:
             continue
         data.update(filter(None, outputs))
         weight = inputs[1] if op in _WEIGHTED and len(inputs) > 1 and inputs[1] in weights else ""
-        named = _WEIGHT.fullmatch(as_text(weight)[:_LONGEST])
-        stated = next((as_text(entry.value) for entry in node.metadata_props if entry.key == _SCOPES), None)
-        scopes = None if stated is None else [each[:_LONGEST] for each in stated.split("'")[1::2]]
-        yield _Node(as_text(node.name), op, as_text(outputs[0]), scopes, named[1] if named else "", readers[weight] > 1)
+        named = _WEIGHT.fullmatch(as_text(weight)[:_LONGEST]) if weight else None
+        owner, is_shared = named[1] if named else "", readers.get(weight, 0) > 1
+        yield _Node(as_text(node.name), op, as_text(outputs[0]), _stated_scopes(node), owner, is_shared)
+
+
+def _stated_scopes(node: Proto) -> list[str] | None:
+    for entry in node.metadata_props[:]:
+        if entry.key == _SCOPES:
+            return [each[:_LONGEST] for each in as_text(entry.value).split("'")[1::2]]
+    return None
 
 
 def _recorded(node: _Node) -> str:
@@ -89,7 +97,7 @@ def _from_names(nodes: list[_Node]) -> list[str]:
     known: dict[tuple[str, ...], str] = {}
     for node, scope in zip(nodes, scopes):
         owner = node.owner
-        while scope and f".{owner}".endswith(f".{scope[-1]}") and not node.shares_weight:
+        while scope and owner and f".{owner}".endswith(f".{scope[-1]}") and not node.shares_weight:
             known.setdefault(scope, owner)
             scope, owner = scope[:-1], owner.removesuffix(scope[-1]).removesuffix(".")
     seen, paths = set(), []
@@ -98,7 +106,9 @@ def _from_names(nodes: list[_Node]) -> list[str]:
         if repeat and (*scope[:-1], repeat[1]) in seen:
             scope = (*scope[:-1], repeat[1])
         seen.add(scope)
-        depth = next((depth for depth in range(len(scope), 0, -1) if scope[:depth] in known), 0)
+        depth = len(scope)
+        while depth and scope[:depth] not in known:
+            depth -= 1
         paths.append(".".join([known[scope[:depth]], *scope[depth:]] if depth else scope))
     return paths
 
@@ -125,7 +135,7 @@ def _numbered(modules: list[str], nodes: list[_Node]) -> list[str]:
     A call begins where the nodes come back to the module, or read its weight again.
     """
     outer = _outer(modules)
-    calls: Counter[str] = Counter()
+    calls = dict.fromkeys(modules, 0)
     owners: set[str] = set()
     numbered, previous = [], ""
     for module, node in zip(modules, nodes):

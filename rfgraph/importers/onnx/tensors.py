@@ -121,7 +121,7 @@ def _elements(tensor: Proto, raw: bytes, dtype: np.dtype[Any], head: int | None)
 
 
 def _shape(tensor: Proto) -> tuple[int, ...]:
-    shape = tuple(tensor.dims)
-    if len(shape) > limits.RANK or min(shape, default=0) < 0:
+    shape = tuple(tensor.dims[:])
+    if len(shape) > limits.RANK or (shape and min(shape) < 0):
         raise RFGraphError(f"a stored tensor has the impossible shape {list(shape[: limits.RANK + 1])}")
     return shape

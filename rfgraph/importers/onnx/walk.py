@@ -24,6 +24,7 @@ from rfgraph.ops.builder import Builder, Site
 from rfgraph.ops.registry import Results, Rule
 
 _WITH_SUBGRAPHS = frozenset(rule.name for rule in RULES if rule.nests)
+_NOWHERE = Place()
 
 
 class OnnxModel:
@@ -78,7 +79,7 @@ class Scope:
     prefix: str = ""  # keeps apart the layers of a body that is used more than once
     arguments: dict[str, Proto] = field(default_factory=dict)  # the attributes of the calling node
     callers: tuple[object, ...] = ()
-    place: Place = field(default_factory=Place)  # of the outermost node that is being run
+    place: Place = _NOWHERE  # of the outermost node that is being run
 
     def run(self, graph: Proto) -> list[Value]:
         store, budget = self.store, self.builder.budget
@@ -97,7 +98,7 @@ class Scope:
         return replace(self, values=values, prefix=self.prefix + prefix, callers=(*self.callers, None)).run(graph)
 
     def attributes_of(self, proto: Proto) -> dict[str, Proto]:
-        attributes = {attribute.name: attribute for attribute in proto.attribute}
+        attributes = {attribute.name: attribute for attribute in proto.attribute[:]}
         if self.callers:
             for name, attribute in list(attributes.items()):
                 if attribute.ref_attr_name:
@@ -122,9 +123,10 @@ class Scope:
 
     def _run_nodes(self, nodes: Sequence[Proto]) -> None:
         values = self.values
+        short_lists: dict[bytes, Value] = {}
         for position, proto in enumerate(nodes):
             if not self.callers and (tensor := _tensor_held_by(proto)) is not None:
-                values[as_text(proto.output[0])] = self.store.value(tensor, self.builder.budget)
+                values[as_text(proto.output[0])] = self._held_value(tensor, short_lists)
                 continue
             try:
                 inputs = [values[name] if name else None for name in proto.input[:]]
@@ -137,6 +139,17 @@ class Scope:
                 return
             self._run_node(proto, inputs)
 
+    def _held_value(self, tensor: Proto, short_lists: dict[bytes, Value]) -> Value:
+        """An export repeats a few axes and lengths thousands of times. Equal ones are read only once."""
+        shape = tensor.dims[:]
+        if shape and (len(shape) > 1 or shape[0] > limits.RANK):
+            return self.store.value(tensor, self.builder.budget)
+        written = tensor.SerializeToString()
+        first = short_lists.get(written)
+        if first is None:
+            first = short_lists[written] = self.store.value(tensor, self.builder.budget)
+        return Value(first.shape, constant=first.constant)
+
     def _run_node(self, proto: Proto, inputs: list[Value | None]) -> None:
         op, domain = as_text(proto.op_type), _domain(proto.domain)
         outputs = [as_text(name) for name in proto.output[:]]
@@ -145,7 +158,7 @@ class Scope:
         operands = [value for value in inputs if value is not None]
         site = Site(name, op, tensors, operands, domain=domain, declared=self._declared_shape)
         if not self.callers and outputs:
-            self.place = self.model.places.get(outputs[0], Place())
+            self.place = self.model.places.get(outputs[0], _NOWHERE)
             site.label = self.place.label
         site.module = self.place.module
         node, rule = Node(proto, site, inputs, self), RULES.find(op, domain)
@@ -186,9 +199,12 @@ class Scope:
 
 def _tensor_held_by(proto: Proto) -> Proto | None:
     """A plain Constant is a stored tensor like an initializer. They are half the nodes of many exports."""
-    if proto.op_type != "Constant" or proto.domain or len(proto.output) != 1 or len(proto.attribute) != 1:
+    if proto.op_type != "Constant" or proto.domain:
         return None
-    attribute = proto.attribute[0]
+    attributes = proto.attribute
+    if len(attributes) != 1 or len(proto.output) != 1:
+        return None
+    attribute = attributes[0]
     return attribute.t if attribute.name == "value" and attribute.HasField("t") else None
 
 

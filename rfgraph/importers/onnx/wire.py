@@ -15,6 +15,7 @@ _BLOCK = 1 << 14
 _PAYLOADS = {field.number for field in pb.TensorProto.DESCRIPTOR.fields if field.name.endswith("_data")} - {
     pb.TensorProto.EXTERNAL_DATA_FIELD_NUMBER
 }
+_VARINT, _DELIMITED = 0, 2  # wire types
 _FIXED_WIDTHS = {1: 8, 5: 4}  # by wire type
 _GROUP_NESTING = {3: 1, 4: -1}  # the wire types that open and close a group, which ONNX itself never writes
 
@@ -37,9 +38,11 @@ class Slimmer:
         parts, position, copied, data_start = [], start, start, 0
         groups = 0
         while position < end:
-            tag, field_start, body, position = self._field(position, end)
-            number, groups = tag >> 3, groups + _GROUP_NESTING.get(tag & 7, 0)
-            if groups or tag & 7 in _GROUP_NESTING:
+            field_start = position
+            tag, body, position = self._field(position, end)
+            number, wire_type = tag >> 3, tag & 7
+            if groups or wire_type in _GROUP_NESTING:
+                groups += _GROUP_NESTING.get(wire_type, 0)
                 continue
             if is_tensor and number in _PAYLOADS:
                 replacement, data_start = b"", body
@@ -55,8 +58,8 @@ class Slimmer:
             parts.append(_delimited(pb.TensorProto.EXTERNAL_DATA_FIELD_NUMBER, note))
         return b"".join(parts)
 
-    def _field(self, position: int, end: int) -> tuple[int, int, int, int]:
-        """A field's tag, and the offsets of its start, its body and its end."""
+    def _field(self, position: int, end: int) -> tuple[int, int, int]:
+        """A field's tag, and the offsets of its body and its end."""
         self._fields += 1
         limits.require(self._fields, 16 * limits.NODES, "the number of its parts")
         offset = position - self._block_start
@@ -65,11 +68,14 @@ class Slimmer:
             self._block, self._block_start, offset = self._stream.read(_BLOCK), position, 0
         try:
             tag, offset = _varint(self._block, offset)
-            length = _FIXED_WIDTHS.get(tag & 7, 0)
-            if tag & 7 in (0, 2):
-                value, offset = _varint(self._block, offset)
-                length = value if tag & 7 else 0
-            elif not length and tag & 7 not in _GROUP_NESTING:
+            wire_type, length = tag & 7, 0
+            if wire_type == _DELIMITED:
+                length, offset = _varint(self._block, offset)
+            elif wire_type == _VARINT:
+                _, offset = _varint(self._block, offset)
+            elif wire_type in _FIXED_WIDTHS:
+                length = _FIXED_WIDTHS[wire_type]
+            elif wire_type not in _GROUP_NESTING:
                 raise DecodeError
         except IndexError:
             raise TruncatedError(f"it ends at byte {self._size:,}, in the middle of a part") from None
@@ -78,13 +84,16 @@ class Slimmer:
             raise TruncatedError(f"it has {self._size:,} bytes of at least {body + length:,}")
         if body + length > end or tag < 8:
             raise DecodeError
-        return tag, position, body, body + length
+        return tag, body, body + length
 
     def _copy(self, start: int, end: int) -> bytes:
         if start == end:
             return b""
         self._kept += end - start
         limits.require(self._kept, limits.STRUCTURE_BYTES, "its size without weights")
+        offset = start - self._block_start
+        if 0 <= offset <= len(self._block) - (end - start):
+            return self._block[offset : offset + end - start]
         self._stream.seek(start)
         return self._stream.read(end - start)
 
@@ -92,6 +101,8 @@ class Slimmer:
 def _varint(data: bytes, offset: int) -> tuple[int, int]:
     if data[offset] < 0x80:  # as nearly all are
         return data[offset], offset + 1
+    if data[offset + 1] < 0x80:  # as the lengths of most nodes are
+        return data[offset] & 0x7F | data[offset + 1] << 7, offset + 2
     value = 0
     for shift in range(0, 70, 7):
         byte = data[offset]
@@ -104,7 +115,7 @@ def _varint(data: bytes, offset: int) -> tuple[int, int]:
 
 def _delimited(number: int, body: bytes) -> bytes:
     header = bytearray()
-    for value in (number << 3 | 2, len(body)):
+    for value in (number << 3 | _DELIMITED, len(body)):
         while value > 0x7F:
             header.append(value & 0x7F | 0x80)
             value >>= 7
