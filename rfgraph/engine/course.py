@@ -28,8 +28,10 @@ class Placing(NamedTuple):
         return Fraction(abs(cells * self.pitch)).limit_denominator(1 << 16).numerator
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Course:
+    """How one layer depends on one axis of the input."""
+
     status: Status
     is_uncertain: bool  # this very layer is not certain which cells it reads along the axis
     before: Layer | None  # the first layer on the way that reads all earlier positions

@@ -27,7 +27,7 @@ class Effects:
     partly_global = False  # given by the caller: the reach leaves out some paths along this axis, as they are global
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Sightings:
     """Over a whole trace: the input axes on which each of those effects was seen."""
 

@@ -102,7 +102,7 @@ class Constant:
         self._operands = ()
 
     def _without_copies(self) -> Repeating | None:
-        if self._sparingly is None or not self.size or all(each.size <= _SMALL for each in (self, *self._operands)):
+        if self._sparingly is None or not self.size or max([each.size for each in (self, *self._operands)]) <= _SMALL:
             return None
         operands = [operand.repeating() for operand in self._operands]
         try:

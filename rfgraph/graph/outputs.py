@@ -92,15 +92,16 @@ def combine(operands: Sequence[Value], fold: Callable[..., Any] | None = None, r
 
 
 def concatenate(pieces: Sequence[Value], axis: int) -> Result:
-    if not any(piece.size for piece in pieces) and len({piece.rank for piece in pieces}) == 1:
+    filled = [piece for piece in pieces if 0 not in piece.shape]
+    if not filled and len({piece.rank for piece in pieces}) == 1:
         empty = pieces[0].with_length(pieces[0].dim(axis), sum(piece.shape[axis] for piece in pieces))
         return pieces[0].reshape(empty)
-    pieces = [piece for piece in pieces if piece.size] or pieces[:1]
+    pieces = filled or pieces[:1]
     if len(pieces) == 1:
         return pieces[0]
     first = pieces[0]
     dim = first.dim(axis)
-    sizes = tuple(piece.shape[piece.dim(dim)] for piece in pieces)
+    sizes = tuple([piece.shape[piece.dim(dim)] for piece in pieces])
     shape = first.with_length(dim, sum(sizes))
     for piece in pieces:
         if piece.with_length(dim, shape[dim]) != shape:

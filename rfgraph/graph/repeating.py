@@ -34,7 +34,7 @@ def require_room(size: int, limit: int = limits.CONSTANT) -> None:
         raise UnavailableError(f"a constant of {size:,} elements, past the limit of {limit:,}")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Repeating:
     """Cell (i, j, ...) is `core[index[0][i], index[1][j], ...]`, and every line of the core is used.
 
@@ -111,7 +111,10 @@ class Repeating:
         )
 
     def with_rank(self, rank: int) -> Repeating:
-        return self if rank == self.rank else self.permute([None] * (rank - self.rank) + list(range(self.rank)))
+        if rank <= self.rank:
+            return self
+        ones = (1,) * (rank - self.rank)
+        return Repeating(self.core.reshape(ones + self.core.shape), (None,) * len(ones) + self.index, ones + self.shape)
 
     def broadcast(self, shape: Shape) -> Repeating:
         padded = self.with_rank(len(shape))
@@ -252,7 +255,8 @@ def aligned(
     operands = [operand.with_rank(rank) for operand in operands]
     cores = [operand.core for operand in operands]
     index: list[Index | None] = [None] * rank
-    for dim in range(rank):
+    indexed = {dim for operand in operands for dim, own in enumerate(operand.index) if own is not None}
+    for dim in sorted(indexed):
         varying = [at for at, core in enumerate(cores) if core.shape[dim] > 1]
         if dim == apart or all(operands[at].index[dim] is None for at in varying):
             continue
@@ -265,7 +269,7 @@ def aligned(
         for at, own in zip(varying, lines):
             require_room(cores[at].size // cores[at].shape[dim] * len(own[picked]))
             cores[at] = cores[at].take(own[picked], dim)
-    shape = tuple(max(lengths) for lengths in zip(*(operand.shape for operand in operands)))
+    shape = tuple([max(lengths) for lengths in zip(*[operand.shape for operand in operands])])
     return cores, tuple(index), shape
 
 

@@ -56,6 +56,8 @@ class Permute(Shaped):
 @final
 @dataclass(eq=False, repr=False)
 class Reshape(Shaped):
+    """The same cells in the same order, in another shape."""
+
     before: Shape
     after: Shape
 
@@ -337,6 +339,8 @@ class Fold(Spreading):
 @final
 @dataclass(eq=False, repr=False)
 class Pad(AxisMap):
+    """Cells are added at the ends of an axis."""
+
     before: int
     mode: str  # constant, edge, reflect, symmetric (a mirror that repeats the edge) or wrap
 

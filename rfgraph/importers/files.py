@@ -40,13 +40,12 @@ _WRONG_TEXTS = (
     (r"(?i)\s*<(!doctype|html|head|body|!--)", "a saved web page; download the raw file instead"),
     (r"\s*<\?xml", f"an XML file, such as an OpenVINO model; {_EXPORT}"),
 )
-_CAFFE_TEXT = re.compile(COMMENTS + r"(?=\w+\s*[:{<])(.*?\W)??layers?\s*:?\s*[{<\[]", re.DOTALL)
-_CAFFE_FILE_FIELD = re.compile(r"""\b(?:source|\w+_file)\s*:\s*["']([^"'\0]+)""")
+_CAFFE_TEXT = COMMENTS + r"(?=\w+\s*[:{<])(.*?\W)??layers?\s*:?\s*[{<\[]"
+_CAFFE_FILE_FIELD = r"""\b(?:source|\w+_file)\s*:\s*["']([^"'\0]+)"""
 # JSON whose first key is one of ModelProto's, in either of protobuf's spellings.
-_ONNX_JSON = re.compile(
+_ONNX_JSON = (
     r'\s*\{\s*"(ir_?version|opset_?import|producer_?(name|version)|domain|model_?version|doc_?string|graph'
-    r'|metadata_?props|training_?info|functions|configuration)"',
-    re.IGNORECASE,
+    r'|metadata_?props|training_?info|functions|configuration)"'
 )
 
 
@@ -117,7 +116,7 @@ def _is_text(head: str) -> bool:
 
 def _is_report(head: str) -> bool:
     """Any JSON object that is no ONNX model. Whether it is a whole report is for its reader to say."""
-    return head.lstrip().startswith("{") and not _ONNX_JSON.match(head)
+    return head.lstrip().startswith("{") and not re.match(_ONNX_JSON, head, re.IGNORECASE)
 
 
 def read_report_text(path: PathLike) -> str | None:
@@ -138,7 +137,7 @@ def may_be_model(path: PathLike) -> bool:
         text = decode(stream.read(_LONG_HEAD))
     if not _is_text(text):
         return True
-    return not _is_report(text) and bool(ONNX_TEXT.match(text) or _CAFFE_TEXT.match(text))
+    return not _is_report(text) and bool(ONNX_TEXT.match(text) or re.match(_CAFFE_TEXT, text, re.DOTALL))
 
 
 def files_of(path: PathLike) -> list[Path]:
@@ -151,7 +150,7 @@ def files_of(path: PathLike) -> list[Path]:
             text = decode(stream.read(_HEAD))
             if _is_text(text) and not ONNX_TEXT.match(text):
                 stream.seek(0)
-                names = _CAFFE_FILE_FIELD.findall(decode(stream.read(limits.STRUCTURE_BYTES)))
+                names = re.findall(_CAFFE_FILE_FIELD, decode(stream.read(limits.STRUCTURE_BYTES)))
                 folders = [own.parent, Path()]  # Caffe looks in the folder that it is run from
             else:
                 from rfgraph.importers.onnx.side_files import side_files

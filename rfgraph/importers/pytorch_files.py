@@ -4,22 +4,22 @@ import re
 from pathlib import Path
 
 _ZIP = rb"PK\x03\x04.{26}[^\0]*?"
-_PROGRAM = re.compile(
-    _ZIP + rb"(archive_format|archive_version|/models/|/data/(weights|constants|sample_inputs)/|serialized_)", re.DOTALL
-)
-_CHECKPOINT = re.compile(_ZIP + rb"(data\.pkl|/data/\d|/version|/code/|/\.data/|/\.format_version)", re.DOTALL)
-_PICKLE = re.compile(rb"\x80[\x02-\x05]")
+_PROGRAM = _ZIP + rb"(archive_format|archive_version|/models/|/data/(weights|constants|sample_inputs)/|serialized_)"
+_CHECKPOINT = _ZIP + rb"(data\.pkl|/data/\d|/version|/code/|/\.data/|/\.format_version)"
+_PICKLE = rb"\x80[\x02-\x05]"
 
 
 def pytorch_advice(head: bytes, path: Path) -> str | None:
     """What a file that begins so is, and the lines that open it; None if it is not PyTorch's."""
+    if not head.startswith((b"PK", b"\x80")):  # neither an archive nor a pickle
+        return None
     name = repr(str(path))
-    if _PROGRAM.match(head) or (path.suffix.lower() == ".pt2" and head.startswith(b"PK")):
+    if re.match(_PROGRAM, head, re.DOTALL) or (path.suffix.lower() == ".pt2" and head.startswith(b"PK")):
         what, lines = (
             "an exported PyTorch program",
             [f"program = torch.export.load({name})", "rfgraph.analyze(program)"],
         )
-    elif _CHECKPOINT.match(head) or _PICKLE.match(head):
+    elif re.match(_CHECKPOINT, head, re.DOTALL) or re.match(_PICKLE, head):
         what = "a PyTorch checkpoint" if head.startswith(b"PK") else "a Python pickle, such as a PyTorch checkpoint"
         lines = [
             f"model = MyModel()  # or for a whole saved model, torch.load({name}, weights_only=False)",

@@ -50,6 +50,8 @@ class Site:
 
 @dataclass(eq=False, repr=False)
 class Builder:
+    """The graph so far, for one size of the inputs."""
+
     title: str
     shapes: Mapping[str, Shape]  # by key: the inputs' shapes, and those that replace a layer's own
     assumptions: Mapping[str, Assumption]

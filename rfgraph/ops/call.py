@@ -68,13 +68,14 @@ class Call:
         """A list that is given as a constant input, or else as an attribute."""
         value = self.optional(position)
         if value is not None:
-            limits.require(value.size, limits.NODES, f"the length of its input {position}")
-            return list(value.array().ravel().tolist()) if value.size else []
+            size = value.size
+            limits.require(size, limits.NODES, f"the length of its input {position}")
+            return list(value.array().ravel().tolist()) if size else []
         listed = self.stated(attribute)
         return listed if listed is None or isinstance(listed, list) else [listed]
 
     def ints(self, position: int, attribute: str = "") -> list[int]:
-        return [int(number) for number in self.numbers(position, attribute) or ()]
+        return list(map(int, self.numbers(position, attribute) or ()))
 
     def integer(self, position: int, attribute: str = "", default: int | None = None) -> int:
         """One number, given in either of those ways."""

@@ -13,8 +13,10 @@ Results = Result | Sequence[Result]
 CallT = TypeVar("CallT")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, repr=False)
 class Rule(Generic[CallT]):
+    """What one operator does."""
+
     name: str
     domain: str
     summary: str  # for docs/operators.md

@@ -73,7 +73,7 @@ def analyse(
     return report
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class _Request:
     """What the user asked, apart from the size."""
 

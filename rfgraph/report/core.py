@@ -26,6 +26,8 @@ Found = TypeVar("Found")
 
 @dataclass(frozen=True, eq=False)
 class Input:
+    """A tensor that fields are measured in."""
+
     name: str
     shape: tuple[int, ...]
     axes: tuple[int, ...]

@@ -58,6 +58,8 @@ class Effective(Answer):
 
 @dataclass(frozen=True, eq=False)
 class EffectiveTable(Answer):
+    """The effective fields of one input's layers."""
+
     input: str
     share: float
     layers: list[Effective]

@@ -20,6 +20,8 @@ _TINY_INPUT = 16  # a range that starts at or below this is set by the shortcuts
 
 @dataclass(frozen=True)
 class Finding:
+    """Something about the model that deserves a look."""
+
     kind: str  # such as exceeds_input or gridding; docs/explain.md lists them
     input: str
     message: str

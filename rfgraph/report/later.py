@@ -19,6 +19,8 @@ _MOST_STAGES = 3  # each costs an analysis of its own
 
 @dataclass(frozen=True)
 class LaterStage:
+    """A part of the model behind a data-driven layer, measured from where it begins."""
+
     source: str  # what `source=` takes to select it
     report: Analysis
 

@@ -26,7 +26,7 @@ class Tie(NamedTuple):
     rate: Fraction  # its positions for each of the first input's
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Track:
     """A signal input."""
 
@@ -47,8 +47,10 @@ class Track:
         return self.fields.root.with_lengths(list(grown), list(grown.values()))
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Wiring:
+    """Which of a model's inputs and outputs are signals, and which are states."""
+
     tracks: list[Track]  # the first input's comes first
     outputs: list[str]  # the keys of those that are signals
     states: dict[str, str] = field(default_factory=dict)  # by the input's key, the output's

@@ -152,7 +152,7 @@ class Scope:
 
     def _run_node(self, proto: Proto, inputs: list[Value | None]) -> None:
         op, domain = as_text(proto.op_type), _domain(proto.domain)
-        outputs = [as_text(name) for name in proto.output[:]]
+        outputs = list(map(as_text, proto.output[:]))
         name = self.prefix + (as_text(proto.name) or next(filter(None, outputs), op))
         tensors = [self.prefix + output if output else "" for output in outputs] if self.prefix else outputs
         operands = [value for value in inputs if value is not None]

@@ -1,5 +1,6 @@
 """Reads a binary ONNX file without its weights, by stepping over them in protobuf's wire format."""
 
+from collections.abc import Container, Iterator
 from typing import IO
 
 from google.protobuf.message import DecodeError
@@ -11,7 +12,8 @@ from rfgraph.importers.onnx.schema import Proto, pb
 IN_PLACE = "rfgraph:in-place"  # key of an external_data entry that says where the tensor lies in the model file
 
 _SMALL = 1024  # fields up to this size are copied unopened
-_BLOCK = 1 << 14
+_BLOCK = 1 << 12
+_LONGEST_HEADER = 20  # a tag and a length
 _PAYLOADS = {field.number for field in pb.TensorProto.DESCRIPTOR.fields if field.name.endswith("_data")} - {
     pb.TensorProto.EXTERNAL_DATA_FIELD_NUMBER
 }
@@ -29,62 +31,53 @@ class Slimmer:
         self._stream, self._size = stream, size
         self._block, self._block_start = b"", 0
         self._kept = 0
-        self._fields = 0
+        self._fields, self._most_fields = 0, 16 * limits.NODES
 
     def message(self, descriptor: Proto, start: int, end: int, depth: int = 0) -> bytes:
         """The message at these offsets, with each large tensor's data replaced by a note of where it is."""
         limits.require(depth, 3 * limits.NESTING, "the nesting of its parts")  # graph, node and attribute a level
-        is_tensor = descriptor is pb.TensorProto.DESCRIPTOR
-        parts, position, copied, data_start = [], start, start, 0
-        groups = 0
-        while position < end:
-            field_start = position
-            tag, body, position = self._field(position, end)
-            number, wire_type = tag >> 3, tag & 7
-            if groups or wire_type in _GROUP_NESTING:
-                groups += _GROUP_NESTING.get(wire_type, 0)
-                continue
-            if is_tensor and number in _PAYLOADS:
+        payloads = _PAYLOADS if descriptor is pb.TensorProto.DESCRIPTOR else ()
+        parts, copied, data_start = [], start, 0
+        for number, field_start, body, field_end in self._large_fields(start, end, payloads):
+            if number in payloads:
                 replacement, data_start = b"", body
-            elif position - body > _SMALL and (field := descriptor.fields_by_number.get(number)) and field.message_type:
-                replacement = _delimited(number, self.message(field.message_type, body, position, depth + 1))
+            elif (field := descriptor.fields_by_number.get(number)) and field.message_type:
+                replacement = _delimited(number, self.message(field.message_type, body, field_end, depth + 1))
             else:
                 continue
             parts += [self._copy(copied, field_start), replacement]
-            copied = position
+            copied = field_end
         parts.append(self._copy(copied, end))
         if data_start:
             note = pb.StringStringEntryProto(key=IN_PLACE, value=f"{start} {end} {data_start}").SerializeToString()
             parts.append(_delimited(pb.TensorProto.EXTERNAL_DATA_FIELD_NUMBER, note))
         return b"".join(parts)
 
-    def _field(self, position: int, end: int) -> tuple[int, int, int]:
-        """A field's tag, and the offsets of its body and its end."""
-        self._fields += 1
-        limits.require(self._fields, 16 * limits.NODES, "the number of its parts")
-        offset = position - self._block_start
-        if not 0 <= offset <= len(self._block) - 20:
-            self._stream.seek(position)
-            self._block, self._block_start, offset = self._stream.read(_BLOCK), position, 0
-        try:
-            tag, offset = _varint(self._block, offset)
-            wire_type, length = tag & 7, 0
-            if wire_type == _DELIMITED:
-                length, offset = _varint(self._block, offset)
-            elif wire_type == _VARINT:
-                _, offset = _varint(self._block, offset)
-            elif wire_type in _FIXED_WIDTHS:
-                length = _FIXED_WIDTHS[wire_type]
-            elif wire_type not in _GROUP_NESTING:
+    def _large_fields(self, position: int, end: int, payloads: Container[int]) -> Iterator[tuple[int, int, int, int]]:
+        """The number of each, and the offsets of its start, its body and its end. Payloads count at any size."""
+        groups = 0
+        while position < end:
+            self._fields += 1
+            if self._fields > self._most_fields:
+                limits.require(self._fields, self._most_fields, "the number of its parts")
+            offset = position - self._block_start
+            if not 0 <= offset <= len(self._block) - _LONGEST_HEADER:
+                self._stream.seek(position)
+                self._block, self._block_start, offset = self._stream.read(_BLOCK), position, 0
+            try:
+                tag, offset, length = _header(self._block, offset)
+            except IndexError:
+                raise TruncatedError(f"it ends at byte {self._size:,}, in the middle of a part") from None
+            field_start, body = position, self._block_start + offset
+            position = body + length
+            if position > self._size == end:
+                raise TruncatedError(f"it has {self._size:,} bytes of at least {position:,}")
+            if position > end or tag < 8:
                 raise DecodeError
-        except IndexError:
-            raise TruncatedError(f"it ends at byte {self._size:,}, in the middle of a part") from None
-        body = self._block_start + offset
-        if body + length > self._size == end:
-            raise TruncatedError(f"it has {self._size:,} bytes of at least {body + length:,}")
-        if body + length > end or tag < 8:
-            raise DecodeError
-        return tag, body, body + length
+            if tag & 7 in _GROUP_NESTING:
+                groups += _GROUP_NESTING[tag & 7]
+            elif not groups and (length > _SMALL or tag >> 3 in payloads):
+                yield tag >> 3, field_start, body, position
 
     def _copy(self, start: int, end: int) -> bytes:
         if start == end:
@@ -96,6 +89,24 @@ class Slimmer:
             return self._block[offset : offset + end - start]
         self._stream.seek(start)
         return self._stream.read(end - start)
+
+
+def _header(data: bytes, offset: int) -> tuple[int, int, int]:
+    """A field's tag, the offset of its body, and the length of that."""
+    tag = data[offset]
+    if tag < 0x80:  # as nearly all are
+        offset += 1
+    else:
+        tag, offset = _varint(data, offset)
+    wire_type = tag & 7
+    if wire_type == _DELIMITED:
+        length, offset = _varint(data, offset)
+        return tag, offset, length
+    if wire_type == _VARINT:
+        return tag, _varint(data, offset)[1], 0
+    if wire_type not in _FIXED_WIDTHS and wire_type not in _GROUP_NESTING:
+        raise DecodeError
+    return tag, offset, _FIXED_WIDTHS.get(wire_type, 0)
 
 
 def _varint(data: bytes, offset: int) -> tuple[int, int]:

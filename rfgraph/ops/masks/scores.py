@@ -45,8 +45,10 @@ class Undivided(NamedTuple):
     axis: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Scores:
+    """A tensor on the way from queries and keys to their weighted sum."""
+
     shape: Shape
     terms: tuple[Term, ...]
     cells: Cells = UNKNOWN

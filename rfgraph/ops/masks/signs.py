@@ -12,12 +12,15 @@ def may_hold_scores(layers: Mapping[str, Layer], formulas: Mapping[str, Formula]
     if any(formula.role is Role.ATTENTION for formula in formulas.values()):
         return True
     softmaxes = {key for key, formula in formulas.items() if formula.role is Role.SOFTMAX}
-    return any(pairs_up(layer) or any(link.source in softmaxes for link in layer.links) for layer in layers.values())
+    if softmaxes and any(link.source in softmaxes for layer in layers.values() for link in layer.links):
+        return True
+    return any(map(pairs_up, layers.values()))
 
 
 def pairs_up(layer: Layer) -> bool:
     """Whether two of its operands are each repeated along some dimension, as queries and keys are."""
-    if len(layer.links) < 2:
+    chains = [link.steps for link in layer.links if link.steps]
+    if len(chains) < 2:
         return False
-    repeated = [any(isinstance(step, steps.Reduce | steps.Broadcast) for step in link.steps) for link in layer.links]
+    repeated = [any(isinstance(step, steps.Reduce | steps.Broadcast) for step in chain) for chain in chains]
     return sum(repeated) > 1
