@@ -55,11 +55,13 @@ def onward_paths(
     layer: Layer, branches: list[Branch], axis: int, result: Reach
 ) -> tuple[Routes, Routes, tuple[Trail, ...]]:
     """The widest routes, the narrowest, and the strands of a layer at which these branches arrive."""
-    if len(branches) == 1:
+    if len(branches) == 1 and branches[0].trails[axis].strands:
         branches = _follow_strands(layer, branches[0], axis) or branches
     extended = [branch.routes(layer, axis, result) for branch in branches]
     widest, narrowest = extended[0]
     has_choice = len(widest) > 1 or len(narrowest) > 1
+    if len(branches) == 1 and not has_choice:
+        return widest, narrowest, ()
     if has_choice or any(wide is not widest or narrow is not narrowest for wide, narrow in extended):
         widest = paths.best([route for routes, _ in extended for route in routes], widest=True)
         narrowest = paths.best([route for _, routes in extended for route in routes], widest=False)
@@ -75,7 +77,7 @@ def _follow_strands(layer: Layer, branch: Branch, axis: int) -> list[Branch]:
     1 to 5, and the other stays at 3. Their union, which grows from 4 to 5, shows neither.
     """
     strands, steps = branch.trails[axis].strands, layer.links[branch.number].steps
-    if not strands or any(isinstance(step, AxisMap) for step in steps):
+    if any(isinstance(step, AxisMap) for step in steps):
         return []
     followed = []
     for strand in strands:

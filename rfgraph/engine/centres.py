@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rfgraph.engine.effects import Effects
 from rfgraph.engine.figures import repeats
-from rfgraph.engine.reach import Reach, Reaches
+from rfgraph.engine.reach import NOTHING, Reach, Reaches
 from rfgraph.engine.rules import carry
 from rfgraph.engine.trace import Trace
 from rfgraph.graph.layers import Link
@@ -56,7 +56,10 @@ class Centres:
 
 def _first_cell(reach: Reach) -> float | None:
     """The centre of the cell at position 0, averaged over a period."""
-    if reach.open is None or reach.regularity or reach.has_holes:
+    if reach.open is None or reach.regularity:
         return None
-    mean = float(reach.table[1].sum() - reach.table[0].sum()) / reach.table.size
+    befores, lasts = reach.table.reshape(2, -1).sum(1).tolist()
+    if befores == NOTHING:  # it has holes
+        return None
+    mean: float = (lasts - befores) / reach.table.size
     return mean - reach.pitch * (reach.period - 1) / 2

@@ -114,13 +114,15 @@ class Fields:
 
     def status(self, key: str) -> Status:
         separate, joint = self._separate.states[key], self._joint.states[key]
-        statuses = [state.trails[axis].status for state in (separate, joint) for axis in self.axes]
-        return max([separate.status, *statuses])
+        status = separate.status
+        for axis in self.axes:
+            status = max(status, separate.trails[axis].status, joint.trails[axis].status)
+        return status
 
     def global_via(self, key: str) -> Layer | None:
         trails = self._separate.states[key].trails
         causes = [cause for axis in self.axes for cause in (trails[axis].before, trails[axis].after) if cause]
-        return min(causes, key=lambda layer: layer.order, default=None)
+        return min(causes, key=lambda layer: layer.order) if causes else None
 
     def is_global_along_some_axes(self, key: str) -> bool:
         """Whether every path is global along one axis or another, so that any figures are of each axis alone."""

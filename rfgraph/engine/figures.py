@@ -37,12 +37,18 @@ def repeats(reach: Reach, others: Iterable[Reach]) -> float | None:
     digit = reach.open_digit
     if digit is None:
         return None
-    beside = [each for other in others for each in other.digits if each.dim == digit.dim and each.is_whole]
-    if not beside:
+    is_flattened, below = False, 1
+    for other in others:
+        for each in other.digits:
+            if each.dim != digit.dim or not each.is_whole:
+                continue
+            if each.kind is Kind.LOOSE:
+                return None
+            is_flattened = True
+            if below < each.top <= digit.inner:
+                below = each.top
+    if not is_flattened:
         return digit.inner
-    if any(each.kind is Kind.LOOSE for each in beside):
-        return None
-    below = max((each.top for each in beside if each.top <= digit.inner), default=1)
     return None if below == 1 < digit.inner else digit.inner / below
 
 

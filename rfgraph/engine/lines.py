@@ -31,6 +31,13 @@ class Line(NamedTuple):
     def all_read(cls, length: int) -> Line:
         return cls(_pieces([Run(0, length, 1, 0)], length), np.ones(1, bool))
 
+    @classmethod
+    def between(cls, start: int, stop: int, length: int) -> Line:
+        """Only the cells from `start` up to `stop` are read."""
+        pieces = _pieces([Run(0, start, 1, 0), Run(start, stop, 1, 0), Run(stop, length, 1, 0)], length)
+        cells = runs.tabled(pieces)
+        return cls(pieces, (start <= cells) & (cells < stop))
+
     @property
     def is_all_read(self) -> bool:
         return bool(self.rows.all())

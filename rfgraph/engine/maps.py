@@ -91,8 +91,19 @@ def _map_open(reach: Reach, place: int, step: AxisMap, period: tuple[int, int]) 
     digits = reach.digits
     if step.size != step.length:
         digits = (*digits[:place], digits[place]._replace(size=step.size), *digits[place + 1 :])
-    table = gather(reach, place, step, np.arange(length, dtype=np.int64))
+    if reach.table.size == 2 and isinstance(step, Window):
+        table = _through_window(reach, step)
+    else:
+        table = gather(reach, place, step, np.arange(length, dtype=np.int64))
     return Reach(table, digits, shift, regularity, profiles=reach.profiles)
+
+
+def _through_window(reach: Reach, window: Window) -> Table:
+    """For a table of one entry, which most are: the field's ends are those of the first tap and the last."""
+    limits.require(2 * window.count, limits.TAPS, "the number of cells that a layer reads")
+    shifts = [tap * float(reach.step) for tap in (-window.before, window.extent - 1 - window.before)]
+    before, last = reach.table.item(0) - min(shifts), reach.table.item(1) + max(shifts)
+    return np.array([before, last]).reshape(reach.table.shape)
 
 
 def _map_finite(reach: Reach, place: int, step: AxisMap) -> Reach:

@@ -40,9 +40,7 @@ def union(reaches: Sequence[Reach]) -> Reach:
         for operand, table in zip(operands, tables):
             operand[:] = table
         table = frame.united(operands.swapaxes(0, 1), (1,))
-    result = frame.like(table, frame.digits)
-    has_only_an_open_digit = len(frame.digits) == 1 and frame.open is not None
-    return result if has_only_an_open_digit else result.settled()
+    return frame.like(table, frame.digits).settled()
 
 
 def blanked(reach: Reach, other: Reach) -> Reach:
@@ -169,7 +167,7 @@ def _first_clash(reaches: list[Reach], apart: int | None) -> tuple[int, int, int
     digits = {digit_order(digit): digit for reach in reaches for digit in reach.digits if digit.dim != apart}.values()
     for digit in digits:
         neighbours = [other for other in digits if other.dim == digit.dim and other is not digit]
-        if any(other.overlaps(digit.inner, digit.top) for other in neighbours):
+        if neighbours and any(other.overlaps(digit.inner, digit.top) for other in neighbours):
             return digit.dim, *covering_range(neighbours, digit.inner, digit.top)
     return None
 
@@ -188,6 +186,8 @@ def _share_period(reaches: list[Reach], regularity: Regularity) -> tuple[list[Re
     digit = reaches[0].open_digit
     if digit is None or any(reach.open_digit != digit for reach in reaches):
         return [reach.closed() for reach in reaches], regularity
+    if not regularity and len({(reach.period, reach.step) for reach in reaches}) == 1:
+        return reaches, regularity
     # The branch with the simplest pattern sets the spacing with which the map goes on.
     guide = min(reaches, key=lambda reach: (reach.regularity, reach.period))
     period = lcm(*(reach.period for reach in reaches))

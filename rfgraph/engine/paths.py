@@ -48,7 +48,7 @@ def start(layer: str) -> Routes:
 
 
 def best(routes: Sequence[Route], widest: bool) -> Routes:
-    if not any(route.grid for route in routes):  # without upsampling, no route can overtake another
+    if not any(map(attrgetter("grid"), routes)):  # without upsampling, no route can overtake another
         return ((max if widest else min)(routes, key=attrgetter("field")),)
     kept: list[Route] = []
     for route in sorted(routes, key=lambda route: route[:3], reverse=widest):

@@ -38,7 +38,7 @@ class Profiles:
     def __init__(self, budget: int) -> None:
         self.budget = budget  # of weights added up
         self.spent = 0
-        self._cells = np.zeros(_FIRST_ROOM)
+        self._cells = np.empty(_FIRST_ROOM)
         self._used = 0
         self._blank(3)[:] = 0, 1, 1
         self._by_taps: dict[bytes, int] = {}
@@ -62,7 +62,9 @@ class Profiles:
         taps = table.transpose(*kept, *axes).reshape(3, united.shape[1], -1)
         # A unit whose taps are all the same keeps their profile, which the maximum has already given it.
         mixed = ((taps != united[..., None]).any(0) & (taps[0] != -np.inf)).any(1)
-        if mixed.any():
+        if mixed.all():
+            united[2] = self._numbers(taps, united[0])
+        elif mixed.any():
             united[2, mixed] = self._numbers(taps[:, mixed], united[0, mixed])
         return united.reshape(shape)
 
@@ -127,9 +129,10 @@ class Profiles:
         """The next cells of the array, all 0, to be filled in place."""
         start, end = self._used, self._used + count
         if end > len(self._cells):
-            grown = np.zeros(2 * end)
+            grown = np.empty(2 * end)
             grown[:start] = self._cells[:start]
             self._cells = grown
+        self._cells[start:end] = 0
         self._used = end
         return self._cells[start:end]
 

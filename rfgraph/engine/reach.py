@@ -210,6 +210,9 @@ class Reach:
 
     def along(self, dim: int, length: int) -> tuple[Reach, int]:
         """With a single digit for a dimension along which it varies, and that digit's place."""
+        digits = self.digits
+        if len(digits) == 1 and digits[0][:3] == (dim, 1, length):
+            return self, 0
         reach = self.fused(dim, 1, length)
         return reach, reach.places((dim,))[0]
 
@@ -300,6 +303,8 @@ class Reach:
 
     def settled(self) -> Reach:
         """Drop the digits that no longer matter, and reopen an axis that has come back into order."""
+        if len(self.digits) == 1 and self.open is not None:
+            return self
         reach = self
         for place in reversed(range(len(self.digits))):
             if self.digits[place].kind not in (Kind.OPEN, Kind.REAL) and reach._is_constant(place):
@@ -309,6 +314,9 @@ class Reach:
         return reach._reopened(loose[0]) if len(loose) == 1 and reach.open is None else reach
 
     def _is_constant(self, place: int) -> bool:
+        along_it = prod(self.table.shape[place + 2 :])  # entries from one of its rows to the next
+        if self.table.shape[place + 1] > 1 and self.table.item(0) != self.table.item(along_it):  # a quick no
+            return False
         first_row = self.table[(slice(None),) * (place + 1) + (slice(1),)]
         return bool((self.table == first_row).all()) and not runs.has_steps(self.digits[place].pieces)
 
@@ -366,7 +374,7 @@ class Reach:
                 ends = reach.at(place, runs.extremes(digit.pieces, 0, digit.size))
                 reach = reach.with_digit(place, digit._replace(pieces=()), ends)
         table = self.united(reach.table, tuple(place + 1 for place in places))
-        return self.like(table, (digit for place, digit in enumerate(self.digits) if place not in places))
+        return self.like(table, [digit for place, digit in enumerate(self.digits) if place not in places])
 
     def over(self, dim: int, length: int, indices: range) -> Reach:
         """The union over these indices of a dimension."""

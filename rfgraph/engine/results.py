@@ -92,7 +92,8 @@ class Path:
 
 
 def whole_if_near(value: float) -> float:
-    return round(value) if abs(value - round(value)) < 1e-9 * abs(value) else value
+    whole = round(value)
+    return whole if abs(value - whole) < 1e-9 * abs(value) else value
 
 
 class Phase(NamedTuple):

@@ -1,7 +1,6 @@
 """Which layers treat the spatial axes alike, so that the weights along one of them will do for all."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 
 from rfgraph.engine.trace import Trace
 from rfgraph.graph.layers import Layer
@@ -43,6 +42,6 @@ def _treat_alike(steps: Sequence[Step], axes: Sequence[int]) -> bool:
         elif not isinstance(step, AxisMap) or (step.is_listed and step.axis in axes):
             return False
         elif step.axis in axes:
-            settings = [getattr(step, each.name) for each in fields(step) if each.name != "axis"]
+            settings = [getattr(step, name) for name in step.__match_args__ if name != "axis"]  # all its fields
             maps[step.axis].append((type(step), settings))
     return all(each == maps[axes[0]] for each in maps.values())

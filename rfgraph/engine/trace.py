@@ -45,6 +45,7 @@ class Trace:
         self.jointly, self._anchor = jointly, anchor
         self._concats = Concats(layers)
         self._entries_held = self._entries_read = 0
+        self._has_partly_global = False  # whether some tensor so far has both local and global paths along one axis
         self._run()
 
     def _run(self) -> None:
@@ -93,7 +94,7 @@ class Trace:
     def _follow(self, number: int, link: Link) -> Branch:
         source = self.states[link.source]
         effects: defaultdict[int, Effects] = defaultdict(Effects)
-        if not self.jointly:
+        if self._has_partly_global and not self.jointly:
             for axis in source.reaches:
                 if source.trails[axis].before or source.trails[axis].after:
                     effects[axis].partly_global = True
@@ -134,8 +135,12 @@ class Trace:
         alive = [branch for branch in branches if axis in branch.reaches]
         if not alive or status >= Status.DYNAMIC:
             return Trail(None, before=before, after=after, status=status)
+        if before or after:
+            self._has_partly_global = True
         if layer.concat:
             reach = self._concats.reach(layer.key, layer.concat, branches, axis)
+        elif len(alive) == 1:
+            reach = alive[0].reaches[axis]
         else:
             reach = merge.union([branch.reaches[axis] for branch in alive])
         if self._anchor is not None and self._anchor.axis == axis:

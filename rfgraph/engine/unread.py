@@ -20,6 +20,7 @@ from rfgraph.graph.steps import (
     Reduce,
     Reshape,
     Shape,
+    Slice,
     Uncertain,
 )
 
@@ -75,6 +76,8 @@ def _through_link(layer: Layer, link: Link, needs: Needs, budget: Budget) -> Nee
 def _through_map(step: AxisMap, needs: Needs, budget: Budget) -> Needs:
     if step.axis not in needs and step.reads_all:
         return needs
+    if step.axis not in needs and isinstance(step, Slice) and step.kernel == 1 and step.stride == 1:
+        return _with_line(needs, step.axis, Line.between(-step.before, step.size - step.before, step.length))
     outputs = needs[step.axis] if step.axis in needs else Line.all_read(step.size)
     try:
         return _with_line(needs, step.axis, outputs.read_through(step, budget))

@@ -85,7 +85,7 @@ class Tree:
         groups: dict[str, list[Row]] = {}
         for row in rows:
             prefixes = self._prefixes[row.key]
-            groups.setdefault(prefixes[min(level, len(prefixes) - 1)], []).append(row)
+            groups.setdefault(prefixes[level] if level < len(prefixes) else prefixes[-1], []).append(row)
         parts: list[Part] = []
         for prefix, group in groups.items():
             is_deeper = len(group) > 1 and any(len(self._prefixes[row.key]) > level + 1 for row in group)
@@ -129,7 +129,9 @@ class Tree:
         rows = sorted((row for child in children for row in child.rows), key=lambda row: self._order(row.key))
         keys = {row.key for row in rows}
         exits = [row for row in rows if not self._readers[row.key] or not keys.issuperset(self._readers[row.key])]
-        widest = max(reversed(exits), key=lambda row: (self._is_map(row), row.longest_rf))
+        widest = exits[0]
+        if len(exits) > 1:
+            widest = max(reversed(exits), key=lambda row: (self._is_map(row), row.longest_rf))
         own = self._module_output(prefix, rows)
         if own is not None and (own.longest_rf >= widest.longest_rf or not self._is_map(widest)):
             return Part(own, rows, children, prefix)

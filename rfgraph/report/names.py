@@ -47,8 +47,11 @@ class Names:
         # Where fused layers offer the same name, it goes to the window and not to the reshape beside it.
         for layer in sorted(self._layers.values(), key=lambda layer: layer.geometry is None):
             path = self._paths[layer.key]
-            offers = (name for name in map(printable, _offers(layer, path)) if not name.startswith("-"))
-            chosen[layer.key] = next((name for name in offers if owners.setdefault(name, layer.key) == layer.key), path)
+            chosen[layer.key] = path
+            for name in map(printable, _offers(layer, path)):
+                if not name.startswith("-") and owners.setdefault(name, layer.key) == layer.key:
+                    chosen[layer.key] = name
+                    break
         return {key: chosen[key] for key in self._layers}
 
     @cached_property

@@ -130,9 +130,12 @@ def shapes_the_field(report: Analysis, row: Row) -> bool:
     if layer.kind in ("Conv", "Pool", "Resample", "Input"):
         return True
     sources = [rows[link.source] for link in layer.links if link.source in rows]
-    if not sources or any(
-        all(getattr(row, name) != getattr(each, name) for each in sources) for name in ("rf", "global_via", "status")
-    ):
+    is_inherited = (
+        row.rf in [each.rf for each in sources]
+        and row.global_via in [each.global_via for each in sources]
+        and row.status in [each.status for each in sources]
+    )
+    if not is_inherited:
         return True
     if layer.kind != "Merge" or row.rf is None or (layer.concat and layer.concat.wrapped is not None):
         return False

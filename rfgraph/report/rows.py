@@ -35,7 +35,7 @@ class Row(NamedTuple):
     @property
     def longest_rf(self) -> int:
         """Over the axes; 0 with no local field."""
-        return max((size or 0 for size in self.rf or ()), default=0)
+        return max([size or 0 for size in self.rf]) if self.rf else 0
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -48,10 +48,11 @@ def make_rows(fields: Fields, layers: dict[str, Layer], input_name: str) -> dict
     rows = {}
     known: dict[Figures, tuple[Any, ...]] = {}  # most layers have the figures of another
     for key, figures in fields.figures(layers):
-        if figures not in known:
-            known[figures] = _columns(figures)
+        columns = known.get(figures)
+        if columns is None:
+            columns = known[figures] = _columns(figures)
         layer = layers[key]
-        rows[key] = Row._make((layer.name, layer.op, layer.tensor, input_name, layer.shape, *known[figures], key))
+        rows[key] = Row._make((layer.name, layer.op, layer.tensor, input_name, layer.shape, *columns, key))
     return rows
 
 
@@ -63,4 +64,4 @@ def _columns(figures: Figures) -> tuple[Any, ...]:
 
 
 def _or_none(column: tuple[float | None, ...]) -> tuple[float | None, ...] | None:
-    return column if any(value is not None for value in column) else None
+    return None if column.count(None) == len(column) else column
