@@ -45,8 +45,10 @@ def examples():
         if inputs and is_dense and all(node.domain == "" for node in example.model.graph.node):
             model = onnx.ModelProto()
             model.CopyFrom(example.model)
-            for info, value in list(zip(model.graph.input, inputs))[1:]:
-                model.graph.initializer.append(numpy_helper.from_array(value, info.name))
+            for info, value in list(zip(model.graph.input, example.data_sets[0][0]))[1:]:
+                is_tensor = isinstance(value, TensorProto)
+                model.graph.initializer.append(value if is_tensor else numpy_helper.from_array(np.asarray(value)))
+                model.graph.initializer[-1].name = info.name
             del model.graph.input[1:]
             cases.append(Case(example.name, model, inputs[0], results))
     return cases

@@ -6,11 +6,13 @@ from functools import cache
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from brute_force import runner
 from dependence import ALL_AXES, Leeway, assert_fields_are_real, shape_faults
 from onnx import numpy_helper
 from operator_cases import OPERATORS, cases_of, examples
+from packaging.version import Version
 
 import rfgraph
 from rfgraph.importers.onnx.node import RULES
@@ -115,6 +117,10 @@ def leeway(operator, case):
     )
 
 
+@pytest.mark.skipif(
+    Version(onnx.__version__) < Version("1.24") or Version(onnxruntime.__version__) < Version("1.32"),
+    reason="earlier releases lack some operators' examples, and that ONNX Runtime crashes on others",
+)
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_a_rule_agrees_with_the_running_model(operator):
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
