@@ -102,8 +102,8 @@ def test_the_figures_write_as_graphml_and_json(tmp_path):
     assert (graph.nodes["sum"]["rf"], graph.nodes["sum"]["path_min"]) == ("11x11", "7x7")
     assert set(graph.edges) == set(example().edges)
     nx.write_graphml(graph, tmp_path / "net.graphml")
-    as_json = json.dumps(nx.node_link_data(graph, edges="edges"))
-    for back in (nx.read_graphml(tmp_path / "net.graphml"), nx.node_link_graph(json.loads(as_json), edges="edges")):
+    as_json = json.dumps(nx.node_link_data(graph))
+    for back in (nx.read_graphml(tmp_path / "net.graphml"), nx.node_link_graph(json.loads(as_json))):
         assert dict(back.nodes(data=True)) == dict(graph.nodes(data=True))
         with pytest.raises(RFGraphError, match=r"report\.graph"):
             rfgraph.analyze(back)
