@@ -426,3 +426,11 @@ def test_axes_can_be_named():
 @pytest.mark.parametrize("seed", [*range(200), 2682])
 def test_no_verdict_on_a_random_model_is_refuted(seed):
     assert random_verdicts.check(seed)[1].differences == []
+
+
+@pytest.mark.parametrize("seed", [85, 473])
+def test_padding_to_a_multiple_is_seamless_beside_an_attention_mask(seed):
+    assert {"pad_to_multiple", "masked_attention"} <= set(random_verdicts.RandomModel(seed).steps)
+    plan, result = random_verdicts.check(seed)
+    assert plan.seamless is True
+    assert result.verdicts and all(verdict.holds for verdict in result.verdicts)

@@ -226,18 +226,21 @@ def _departs(base: Copy, other: Copy | None, at: int) -> bool:
 def _padding_multiple(copies: Copies, proof: Proof, departing: list[int]) -> list[int]:
     """A model that pads its input to a multiple of 16 follows it only in steps of 16. Find the least such step."""
 
-    def follows(at: int, step: int) -> bool:
+    def grown_by(at: int, step: int) -> Copy | None:
         growth = [step * (axis == at) for axis in range(len(proof.multiple))]
-        other = _usable(proof.base, copies.at(_grown(proof.base, growth)))
+        return _usable(proof.base, copies.at(_grown(proof.base, growth)))
+
+    def follows(at: int, step: int) -> bool:
+        other = grown_by(at, step)
         return other is not None and not _departs(proof.base, other, at)
 
     wanted = list(proof.multiple)
     for at in departing:
-        if _holds_lists(proof.base):  # a long copy would be slow, so try the usual steps in turn
-            wanted[at] *= next((factor for factor in _USUAL_FACTORS if follows(at, wanted[at] * factor)), 1)
-            continue
         step = wanted[at] * prod(_FACTORS)
-        if follows(at, step):
+        # A long copy is slow if it holds lists, and cannot be made if it has a mask, so try the usual steps in turn.
+        if _holds_lists(proof.base) or grown_by(at, step) is None:
+            wanted[at] *= next((factor for factor in _USUAL_FACTORS if follows(at, wanted[at] * factor)), 1)
+        elif follows(at, step):
             for factor in reversed(_FACTORS):
                 step //= factor if follows(at, step // factor) else 1
             wanted[at] = step
